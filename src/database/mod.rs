@@ -213,10 +213,6 @@ pub trait Topology {
     fn image(&self) -> &'static str;
     /// The server's file, which `--programs` must hold.
     fn program(&self) -> &'static str;
-    /// Whether the nodes let in only those who have the run's password.
-    fn has_password(&self) -> bool {
-        true
-    }
     /// Whether the survivors choose a new leader.
     fn elects(&self) -> bool {
         false

@@ -23,11 +23,6 @@ impl Deployment {
         record: &mut CellRecord,
     ) -> Result<()> {
         let (setup, tuning) = (run.setup, record.tuning.clone().unwrap_or_default());
-        ensure!(
-            topology.has_password() || setup.options.engines.is_empty(),
-            "{} cannot be given a password, and on an --engine it would be open to that host's networks",
-            record.target
-        );
         let programs = setup.programs.as_ref().filter(|_| tuning.programs_sha256.is_some());
         self.runs_own_programs = programs.is_some();
         self.check_build(run)?;

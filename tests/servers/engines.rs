@@ -197,22 +197,6 @@ fn another_client_of_the_same_name_is_spared_and_a_renamed_host_finds_its_own() 
 }
 
 #[test]
-fn a_server_without_a_password_is_not_started_on_a_hosts_own_network_however_private() {
-    let (_engine, sandbox) = shared();
-    let engines = Engines::start("10.215");
-    let open = engines.run(
-        &sandbox,
-        &format!("--cell doc/rf1 --case create --target opensearch {TINY} --output open"),
-    );
-    sandbox.expect_failure(
-        open.finish(),
-        "open/opensearch/doc-rf1/create.json",
-        "cannot be given a password",
-    );
-    assert_eq!(engines.things(), [0; 3]);
-}
-
-#[test]
 #[ignore = "slow: every image on every engine"]
 fn the_other_servers_run_apart_too() {
     let (_engine, sandbox) = shared();
@@ -225,5 +209,7 @@ fn the_other_servers_run_apart_too() {
         .finish()
         .expect(0, "one network namespace");
     sandbox.run("verify out").expect(0, "6 qualified, 2 unavailable");
+    let one = format!("--cell doc/rf1 --case create --target opensearch {TINY} --output one");
+    engines.run(&sandbox, &one).finish().expect(0, "ops/s");
     assert_eq!(engines.things(), [0; 3]);
 }

@@ -1,5 +1,8 @@
 //! What is particular to OpenSearch. A node is slow to start, so one serves every check.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use reqwest::Method;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -10,6 +13,7 @@ use crate::common::{Sandbox, TINY, wait_for};
 use crate::docker::{docker, load_image, shared, try_docker};
 
 const START: &str = include_str!("../../src/database/opensearch/start.sh");
+const PLUGIN: &str = include_str!("../../src/database/opensearch/Password.java");
 const SETTINGS: &str = "
 discovery.type: single-node
 thread_pool.get.size: 2
@@ -37,10 +41,11 @@ impl OwnNode {
         docker(&["network", "create", "--internal", &name]);
         let mut node = OwnNode { name: name.clone(), address: String::new() };
         let run = ["run", "--detach", "--name", &name, "--network", &name];
-        let script = r#"echo "$0" >opensearch.yml; exec timeout 1800 bash -c "$1" start 512m"#;
+        let script = r#"echo "$0" >opensearch.yml; echo "$2" >Password.java; printf visitor:hunter2 >login
+            exec timeout 1800 bash -c "$1" start 512m"#;
         let settings = format!("{SETTINGS}node.name: {MARKER}\ncluster.name: {MARKER}");
-        let program = [tag.as_str(), "bash", "-c", script, &settings, START];
-        docker(&[run, program].concat());
+        let program = [tag.as_str(), "bash", "-c", script, &settings, START, PLUGIN];
+        docker(&[&run[..], &program].concat());
         let inspect = |format| docker(&["inspect", "--format", format, &name]);
         wait_for("the node", || {
             std::thread::sleep(std::time::Duration::from_secs(1));
@@ -60,6 +65,7 @@ impl OwnNode {
     ) -> Result<Value, String> {
         let http = reqwest::Client::builder().no_proxy().build().unwrap();
         let request = http.request(method, format!("http://{}:9200/{path}", self.address));
+        let request = request.basic_auth("visitor", Some("hunter2"));
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let response = request.header("content-type", "application/json").body(body).send().await;
         let response = response.unwrap();
@@ -183,6 +189,8 @@ fn failures_are_found(sandbox: &Sandbox, node: &OwnNode) {
     };
     let finished = sandbox.run(&node.arguments(&update, "?replicas=2", "replicas"));
     failed(finished, "replicas", "needs 3 data nodes, and the cluster has 1");
+    let stranger = node.arguments(&update, "", "stranger").replace("hunter2", "other");
+    failed(sandbox.run(&stranger), "stranger", "check the user and password");
     sandbox
         .run(&node.arguments(&update.replace("rf1", "rf3"), "", "rf3"))
         .expect(1, "needs 3 nodes");
@@ -247,6 +255,9 @@ fn a_users_node_is_measured_checked_and_left_as_it_was() {
     let moved = json!({ "set": { "field": "_index", "value": THEIRS[0] } });
     node.put(&format!("_ingest/pipeline/{MARKER}"), json!({ "processors": [moved] }));
     let before = node.contents();
+    let lint = "$(dirname $(command -v opensearch))/../lib/jvm/bin/javac -Xlint:all -Werror \
+                -cp 'lib/*' -d tmp Password.java";
+    docker(&["exec", &node.name, "bash", "-c", lint]);
     aggregations_are_right_on_two_slices(&sandbox, &node);
 
     let everything = json!({ "settings": {}, "aliases": { MARKER: {} } });
@@ -255,7 +266,7 @@ fn a_users_node_is_measured_checked_and_left_as_it_was() {
         json!({ "index_patterns": ["*"], "priority": 9, "template": everything }),
     );
     node.set_template(json!({ "settings": {} }));
-    let url = format!("--url http://{}:9200", node.address);
+    let url = format!("--url http://visitor:hunter2@{}:9200", node.address);
     crate::conformance::lacks(&sandbox, "opensearch", &["vector", "graph"], &url);
 
     cancel_midway(&sandbox, &format!("{ENDLESS} {}", node.target("")), "cancelled");
@@ -277,6 +288,43 @@ fn a_users_node_is_measured_checked_and_left_as_it_was() {
             assert!(!text.contains(private), "{private} in {file:?}");
         }
     }
+}
+
+/// A transport request for the node's identity, which is a new peer's first.
+fn handshake(login: &str) -> Vec<u8> {
+    let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
+    let headers = [vec![1], text("dbassay-login"), text(login), vec![0, 0]].concat();
+    let head = [headers, text("internal:transport/handshake")].concat();
+    let (id_and_status, version) = ([0; 9], (3_00_00_99_u32 | 1 << 27).to_be_bytes());
+    let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
+    let message = [&id_and_status[..], &version, &length(&head), &head, &[0]].concat();
+    [b"ES", &length(&message)[..], &message].concat()
+}
+
+#[test]
+fn our_node_is_closed_to_strangers_on_both_its_ports() {
+    let (_engine, sandbox) = shared();
+    let run = format!("{ENDLESS} --target opensearch --runtime process --output out");
+    let running = sandbox.start(&run).until("phase=measure");
+    let mut files = walkdir::WalkDir::new(sandbox.path("data")).max_depth(3).into_iter().flatten();
+    let settings = files.find(|file| file.file_name() == "opensearch.yml").unwrap();
+    let settings = std::fs::read_to_string(settings.path()).unwrap();
+    let answer = |port: &str, request: &[u8]| {
+        let port = settings.lines().find_map(|line| line.strip_prefix(port)).unwrap();
+        let mut socket = TcpStream::connect(format!("127.0.0.1:{port}")).unwrap();
+        socket.write_all(request).unwrap();
+        let mut start = [0; 150];
+        socket.read_exact(&mut start).unwrap();
+        String::from_utf8_lossy(&start).into_owned()
+    };
+    for login in ["", "authorization: Basic ZGJhc3NheTo=\r\n"] {
+        let request = format!("GET /_search HTTP/1.1\r\nhost: node\r\n{login}\r\n");
+        let answer = answer("http.port: ", request.as_bytes());
+        assert!(answer.starts_with("HTTP/1.1 401"), "{answer}");
+    }
+    let answer = answer("transport.port: ", &handshake("Basic ZGJhc3NheTo="));
+    assert!(answer.contains("wrong password"), "{answer}");
+    sandbox.cancel(running, Signal::INT, "out");
 }
 
 #[test]

@@ -13,6 +13,7 @@ use super::url;
 use crate::database::{Settings, Site, is_weakened};
 use crate::model::foreign;
 
+pub const USER: &str = "dbassay";
 pub const OF_INDEX: &str = "index.";
 pub const REPLICAS: &str = "index.number_of_replicas";
 pub const DURABILITY: &str = "index.translog.durability";
@@ -59,14 +60,15 @@ impl Cluster {
     pub fn at(site: &Site) -> Result<Cluster> {
         let mut tuned = Settings::new();
         let ((endpoint, replicas), own_nodes) = match site {
-            Site::Nodes { slots, settings, .. } => {
+            Site::Nodes { slots, password, settings, .. } => {
                 tuned.extend(
                     settings.clone().into_iter().filter(|(name, _)| name.starts_with(OF_INDEX)),
                 );
                 let origin = format!("http://{}", slots[0].address);
                 let replicas = if is_weakened() { 0 } else { slots.len() - 1 };
                 let names = slots.iter().map(|slot| slot.name.clone()).collect();
-                ((Endpoint { origin, login: None }, replicas), names)
+                let login = Some((USER.into(), Some(password.clone())));
+                ((Endpoint { origin, login }, replicas), names)
             }
             Site::Url(text) => {
                 (url::parse(text, std::env::var("OPENSEARCH_PASSWORD").ok())?, Vec::new())

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::OpenSearch;
-use super::cluster::{Cluster, OF_INDEX, State, each_node, index_settings, overlaid};
+use super::cluster::{Cluster, OF_INDEX, State, USER, each_node, index_settings, overlaid};
 use super::observe::WITNESS;
 use crate::database::{Settings, Site, Topology};
 use crate::model::Sizing;
@@ -14,6 +14,7 @@ use crate::runtime::{Network, Node, Slot};
 
 /// Argument: the size of the heap.
 const START: &str = include_str!("start.sh");
+const PASSWORD_PLUGIN: &str = include_str!("Password.java");
 const MANUAL: &str = "https://docs.opensearch.org/latest/install-and-configure";
 /// The one part of the sizing that is the JVM's and not the server's.
 const HEAP: &str = "heap";
@@ -26,11 +27,6 @@ impl Topology for OpenSearch {
 
     fn program(&self) -> &'static str {
         "opensearch"
-    }
-
-    /// The package has no security plugin.
-    fn has_password(&self) -> bool {
-        false
     }
 
     fn elects(&self) -> bool {
@@ -124,7 +120,7 @@ impl Topology for OpenSearch {
         ]
     }
 
-    fn nodes(&self, slots: &[Slot], _password: &str, sizing: &[Sizing]) -> Vec<Node> {
+    fn nodes(&self, slots: &[Slot], password: &str, sizing: &[Sizing]) -> Vec<Node> {
         let (heap, chosen): (Vec<_>, Vec<_>) = sizing.iter().partition(|s| s.setting == HEAP);
         let of_nodes = chosen.iter().filter(|s| !s.setting.starts_with(OF_INDEX));
         let mut shared: String =
@@ -150,7 +146,12 @@ impl Topology for OpenSearch {
             );
             let mut arguments = vec!["start.sh".into()];
             arguments.extend(heap.iter().map(|heap| heap.value.clone()));
-            let files = vec![("start.sh", START.into()), ("opensearch.yml", settings)];
+            let files = vec![
+                ("start.sh", START.into()),
+                ("opensearch.yml", settings),
+                ("Password.java", PASSWORD_PLUGIN.into()),
+                ("login", format!("{USER}:{password}")),
+            ];
             Node { program: "bash", arguments, files, quit: Signal::KILL }
         };
         slots.iter().map(node).collect()
