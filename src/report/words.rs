@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::table::count;
 use crate::analysis::{Contest, Entry, Lead, Place, Ratio, Row};
-use crate::model::{CaseResult, CellRecord, Flag, Repetition, Spread, Status};
+use crate::model::{CaseResult, CellRecord, EXACT_EFFORT, Flag, Repetition, Spread, Status};
 
 /// The most wins that the headline names one by one.
 const NAMED_WINS: usize = 4;
@@ -340,8 +340,14 @@ pub fn writes(record: &CellRecord) -> Option<String> {
 /// An index's search parameter, with each value that a repetition chose.
 pub fn effort<'a>(repetitions: impl Iterator<Item = &'a Repetition>) -> Option<String> {
     let all: Vec<_> = repetitions.filter_map(|repetition| repetition.recall.as_ref()).collect();
-    let values = distinct(all.iter().filter_map(|recall| Some(recall.effort?.to_string())));
-    Some(format!("{} {}", all.first()?.parameter.as_ref()?, values.join(" / ")))
+    let parameter = all.first()?.parameter.as_ref()?;
+    let (exact, values): (Vec<_>, Vec<_>) = distinct(all.iter().filter_map(|recall| recall.effort))
+        .into_iter()
+        .partition(|&effort| effort == EXACT_EFFORT);
+    let values: Vec<_> = values.iter().map(u32::to_string).collect();
+    let approximate = (!values.is_empty()).then(|| format!("{parameter} {}", values.join(" / ")));
+    let exact = exact.iter().map(|_| "an exact search through the filter's index".into());
+    Some(approximate.into_iter().chain(exact).collect::<Vec<_>>().join(" / "))
 }
 
 /// What an approximate search found, and at what cost.
@@ -355,7 +361,7 @@ pub fn recall(repetitions: &[&Repetition]) -> Option<String> {
         Some(seconds) => format!("in {} s", factor(seconds)),
         None => format!("by the load, in {} s", factor(mean(|r| r.seconds.load)?)),
     };
-    Some(format!("recall {recall:.3} at {effort}; index built {built}"))
+    Some(format!("recall {recall:.3} with {effort}; index built {built}"))
 }
 
 #[cfg(test)]

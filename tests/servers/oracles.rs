@@ -52,7 +52,7 @@ fn run(sandbox: &Sandbox, server: &OwnServer, work: &str, out: &str) -> (Finishe
 }
 
 fn recall_is_shown_and_verified(sandbox: &Sandbox, server: &OwnServer) {
-    run(sandbox, server, "vector hnsw", "sound").0.expect(0, " at hnsw.ef_search ");
+    run(sandbox, server, "vector hnsw", "sound").0.expect(0, " with hnsw.ef_search ");
     sandbox.run("report sound --output site").expect(0, "");
     let page = std::fs::read_to_string(sandbox.path("site/index.html")).unwrap();
     assert!(page.contains("Throughput against recall") && page.contains("Index build"));

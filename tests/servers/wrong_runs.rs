@@ -196,6 +196,8 @@ fn a_filter_takes_the_faster_plan() {
         let case = sandbox.json(&format!("{index}/postgres/vector-rf1/filtered.json"));
         let recall = &case["repetitions"][0]["recall"];
         assert_eq!(recall["effort"] == 0, index == "by_category", "{recall}");
+        assert_eq!(text.contains("with hnsw.ef_search"), index == "by_embedding", "{text}");
+        assert_eq!(text.contains("with an exact search"), index == "by_category", "{text}");
         assert_eq!(case["query_plans"]["search"]["uses_index"], true);
     }
 }
