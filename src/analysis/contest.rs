@@ -17,11 +17,11 @@ pub struct Row<'a> {
     pub place: Place,
 }
 
-/// A lower bound's speed over that of the fastest equal with an exact figure.
+/// A lower bound's least speed over that of the fastest equal with an exact figure.
 pub struct Lead<'a> {
     pub row: &'a Row<'a>,
     pub over: &'a Row<'a>,
-    pub ratio: Ratio,
+    pub least: f64,
 }
 
 pub enum Place {
@@ -142,9 +142,9 @@ impl<'a> Contest<'a> {
             let entry = &row.entry;
             let equals = self.rows.iter().filter(|other| entry.is_bounded_equal_of(&other.entry));
             let leads = equals
-                .map(|over| Some(Lead { row, over, ratio: entry.least_lead_over(&over.entry)? }));
+                .map(|over| Some(Lead { row, over, least: entry.least_lead_over(&over.entry)? }));
             let leads: Vec<Lead> = leads.collect::<Option<_>>()?;
-            leads.into_iter().min_by(|a, b| a.ratio.value.total_cmp(&b.ratio.value))
+            leads.into_iter().min_by(|a, b| a.least.total_cmp(&b.least))
         };
         self.rows.iter().filter_map(lead).collect()
     }

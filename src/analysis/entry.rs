@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, ensure};
 
 use super::conditions::{Obstacle, blemishes, open_loop, other_work, unequal};
-use super::ratio::{Ratio, Speed, speed};
+use super::ratio::{Ratio, speed};
 use crate::evidence::Verified;
 use crate::measure::{decode_histogram, latency_of, summarise};
 use crate::model::*;
@@ -173,10 +173,11 @@ impl<'a> Entry<'a> {
             && self.unlike(other).is_empty()
     }
 
-    /// Its speed over an equal's, if it is a lower bound and sure to be faster even so.
-    pub fn least_lead_over(&self, other: &Entry) -> Option<Ratio> {
-        self.over(other)
-            .filter(|ratio| ratio.speed() == Speed::Faster && self.is_bounded_equal_of(other))
+    /// The low end of its ratio's interval, if it is a lower bound and sure to be faster even so.
+    pub fn least_lead_over(&self, other: &Entry) -> Option<f64> {
+        let ratio = self.over(other)?;
+        let [least, _] = ratio.interval(ratio.confidence)?;
+        (least > 1.0 && self.is_bounded_equal_of(other)).then_some(least)
     }
 
     /// How its work and conditions differ from another's.

@@ -105,9 +105,9 @@ fn find(found: &[Vec<&Entry>; 2]) -> Finding {
             for (name, other, lead) in
                 [("A", "B", a.least_lead_over(b)), ("B", "A", b.least_lead_over(a))]
             {
-                all.extend(lead.map(|lead| {
-                    format!("{name} is at least {:.2}× as fast as {other}", lead.value)
-                }));
+                all.extend(
+                    lead.map(|lead| format!("{name} is at least {lead:.2}× as fast as {other}")),
+                );
             }
             if all.is_empty() {
                 Finding::Compared(paired.unwrap_or(Ratio::of(&top, &bottom)))

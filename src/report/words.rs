@@ -148,7 +148,7 @@ fn lead_clauses(contests: &[Contest]) -> Vec<String> {
     }
     let clause = |contest: &Contest, leads: &[Lead]| {
         let names: Vec<_> = leads.iter().map(|lead| &lead.row.name).collect();
-        let least = leads.iter().map(|lead| lead.ratio.value).fold(f64::MAX, f64::min);
+        let least = leads.iter().map(|lead| lead.least).fold(f64::MAX, f64::min);
         let is = if names.len() == 1 { "is" } else { "are" };
         format!(
             "{} {is} at least {}× as fast as {} at {}",
@@ -263,15 +263,9 @@ pub fn verdicts(contest: &Contest) -> Vec<String> {
         (_, true) => return vec![gate(&contest.rows.iter().collect::<Vec<_>>())],
         _ => {}
     }
-    let of_lead = |Lead { row, over, ratio }: Lead| {
+    let of_lead = |Lead { row, over, least }: Lead| {
         let at = if row.entry.offered_rate().is_some() { " at p99" } else { "" };
-        let (by, range) = (factor(ratio.value), factor_interval(&ratio));
-        format!(
-            "{} is at least {by}× as fast as {}{at} ({} {range})",
-            row.name,
-            over.name,
-            interval_name(Some(&ratio))
-        )
+        format!("{} is at least {}× as fast as {}{at}", row.name, factor(least), over.name)
     };
     let ranked: Vec<String> =
         contest.leads().into_iter().map(of_lead).chain(contest.groups().map(of_group)).collect();

@@ -92,15 +92,16 @@ fn nothing_below_a_lower_bound_is_called_fastest() {
         set(&sandbox.path(out), "update.json", "/flags", json!(["client-bound"]));
     }
     sandbox.run("report a b --output plain").expect(0, "alpha is fastest at update");
+    // The means differ by 3.00, and their ratio's interval starts at 2.93.
     sandbox
         .run("report a b above --output site")
-        .expect(0, "above is at least 3.00× as fast as alpha");
+        .expect(0, "above is at least 2.93× as fast as alpha");
     let lines = columns(&sandbox, "site", "target rank winner bound");
     assert_eq!(lines, ["alpha,1,false,", "beta,2,false,", "above,,,at-least"]);
     for page in ["site/index.html", "site/report.md"].map(|name| text(&sandbox, name)) {
         assert!(page.contains("≥6,000") && !page.contains("is fastest"), "{page}");
     }
-    sandbox.run("compare a above").expect(0, "B is at least 3.00× as fast as A");
+    sandbox.run("compare a above").expect(0, "B is at least 2.93× as fast as A");
     // Its true speed may be any above its figure.
     sandbox.run("report a b below --output open").expect(0, "No winner");
 }
