@@ -48,7 +48,7 @@ public final class Password extends Plugin implements ActionPlugin, NetworkPlugi
         }
     }
 
-    // Earlier releases of OpenSearch 3 lack its successor.
+    // Deprecated in 3.5, which still calls it. A test sees a stranger refused.
     @SuppressWarnings("removal")
     @Override
     public UnaryOperator<RestHandler> getRestHandlerWrapper(ThreadContext unused) {
