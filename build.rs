@@ -12,10 +12,18 @@ fn main() {
         println!("cargo::rerun-if-changed={input}");
     }
     embed_locks(&root.join("images"));
+    println!("cargo::rustc-env=DBASSAY_PROFILE={}", profile());
     if let Some((revision, dirty)) = packaged(&root).or_else(|| checked_out(&root)) {
         println!("cargo::rustc-env=DBASSAY_REVISION={revision}");
         println!("cargo::rustc-env=DBASSAY_DIRTY={dirty}");
     }
+}
+
+/// Cargo names a custom profile only in the path `<profile>/build/<package>/out`.
+fn profile() -> String {
+    let out = PathBuf::from(env::var("OUT_DIR").unwrap());
+    let mut folders = out.iter().rev().skip_while(|folder| *folder != "build");
+    folders.nth(1).unwrap_or_default().to_string_lossy().into()
 }
 
 fn embed_locks(images: &Path) {
@@ -46,6 +54,10 @@ fn checked_out(root: &Path) -> Option<(String, bool)> {
     };
     // A copy that merely lies inside another repository does not have its revision.
     git(&["rev-parse", "--show-prefix"]).filter(String::is_empty)?;
+    // A debug build goes without, or each commit would compile the library again.
+    if env::var("PROFILE").ok()? == "debug" {
+        return None;
+    }
     for moved_by_a_commit in ["HEAD", "logs/HEAD"] {
         let path = git(&["rev-parse", "--git-path", moved_by_a_commit])?;
         if root.join(&path).exists() {

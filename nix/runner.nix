@@ -22,6 +22,7 @@ pkgs.rustPlatform.buildRustPackage {
     filter = path: _type: isInput path;
   };
   cargoLock.lockFile = ../Cargo.lock;
+  buildType = "dist";
 
   # The tests take minutes and read docs/, which would then rebuild the runner.
   doCheck = false;

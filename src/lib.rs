@@ -10,6 +10,9 @@
 //!
 //! [`adapter`] adds a database of your own to it.
 
+// What only the servers use is checked in the default build.
+#![cfg_attr(not(feature = "servers"), allow(dead_code, unused_imports))]
+
 // Data flows one way: each folder imports only from those above it.
 mod model;
 

@@ -9,6 +9,7 @@
   version,
   src,
   cargoLock,
+  buildType ? "release",
   doCheck ? true,
   meta ? { },
 }:
@@ -55,7 +56,7 @@ runCommand "${pname}-${version}"
     END
 
     cd source
-    cargo build --release --frozen
-    ${if doCheck then "cargo test --release --frozen" else ""}
-    find target/release -maxdepth 1 -type f -executable -exec install -D -t $out/bin {} +
+    cargo build --profile ${buildType} --frozen
+    ${if doCheck then "cargo test --profile ${buildType} --frozen" else ""}
+    find target/${buildType} -maxdepth 1 -type f -executable -exec install -D -t $out/bin {} +
   ''

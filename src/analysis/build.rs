@@ -16,6 +16,8 @@ pub fn build_differences(there: &Provenance, here: &Provenance) -> Vec<String> {
     ];
     let explaining = [
         differing("version", &there.version, &here.version),
+        differing("profile", &there.build_profile, &here.build_profile),
+        differing("SQLite only", there.sqlite_only, here.sqlite_only),
         differing("revision", &there.source.revision, &here.source.revision),
         differing("uncommitted changes", there.source.dirty, here.source.dirty),
         differing("package set", &there.package_set, &here.package_set),
@@ -55,7 +57,12 @@ pub fn command_for(there: &Provenance) -> Result<String, &'static str> {
             };
             format!("{nix} run .#{package} --")
         }
-        None => "cargo run --release --locked --".into(),
+        None => {
+            let is_dist = there.build_profile.as_deref() == Some("dist");
+            let profile = if is_dist { "--profile dist" } else { "--release" };
+            let features = if there.sqlite_only { " --no-default-features" } else { "" };
+            format!("cargo run {profile}{features} --locked --")
+        }
     };
     Ok(format!("git checkout --detach {revision} && {run}"))
 }

@@ -1,6 +1,7 @@
 use super::{Exit, print};
 use crate::evidence::Bundle;
 use crate::image::check_micromamba;
+use crate::model::SQLITE_ONLY;
 use crate::runtime::Engine;
 
 /// What works on this machine, and a first command to try.
@@ -10,7 +11,10 @@ pub async fn show() -> Exit {
     let (docker, process) = if Bundle::current()?.is_some() {
         (engine, Err("a bundle runs servers in Docker or with `nix run .#vm`".into()))
     } else {
-        let installer = text(check_micromamba().await);
+        let installer = match cfg!(feature = "servers") {
+            true => text(check_micromamba().await),
+            false => Err(SQLITE_ONLY.into()),
+        };
         (
             engine.and_then(|version| {
                 installer.clone().map(|_| version).map_err(|_| "it needs micromamba too".into())

@@ -4,13 +4,19 @@ pub mod adapter;
 mod demand;
 mod errors;
 mod gaps;
+#[cfg(feature = "servers")]
 mod mongodb;
 mod null;
+#[cfg(feature = "servers")]
 mod opensearch;
+#[cfg(feature = "servers")]
 mod postgres;
+#[cfg(feature = "servers")]
 mod rabbitmq;
+#[cfg(feature = "servers")]
 mod redis;
 mod sqlite;
+#[cfg(feature = "servers")]
 mod surrealdb;
 
 use std::collections::BTreeMap;
@@ -23,7 +29,7 @@ use async_trait::async_trait;
 pub use self::demand::Demand;
 use self::errors::Cause;
 pub use self::gaps::{Lack, ask_for_gaps, case_gap, cell_gap, opener, queries, unavailable};
-use crate::model::{Guarantees, INVENTORY, Member, Scripts, Server, Sizing, lookup};
+use crate::model::{Guarantees, INVENTORY, Member, SQLITE_ONLY, Scripts, Server, Sizing, lookup};
 use crate::runtime::{Network, Node, Slot};
 use crate::workload::Workload;
 
@@ -34,13 +40,20 @@ impl Registry {
     /// The databases that come with dbassay.
     pub fn builtin() -> Registry {
         Registry(vec![
+            #[cfg(feature = "servers")]
             Box::new(postgres::Postgres),
             Box::new(sqlite::Sqlite),
+            #[cfg(feature = "servers")]
             Box::new(redis::REDIS),
+            #[cfg(feature = "servers")]
             Box::new(redis::VALKEY),
+            #[cfg(feature = "servers")]
             Box::new(mongodb::MongoDb),
+            #[cfg(feature = "servers")]
             Box::new(opensearch::OpenSearch),
+            #[cfg(feature = "servers")]
             Box::new(rabbitmq::RabbitMq),
+            #[cfg(feature = "servers")]
             Box::new(surrealdb::SurrealDb),
             Box::new(null::Null),
         ])
@@ -57,7 +70,10 @@ impl Registry {
 
     pub(crate) fn named(&self, name: &str) -> Result<&dyn Database> {
         let found = lookup("target", name, &self.0, |database| database.name());
-        found.map(Box::as_ref).map_err(|error| anyhow!(error))
+        found.map(Box::as_ref).map_err(|error| match cfg!(feature = "servers") {
+            true => anyhow!(error),
+            false => anyhow!("add --target sqlite, since {SQLITE_ONLY}"),
+        })
     }
 }
 
@@ -256,12 +272,14 @@ fn text_of(value: &serde_json::Value) -> String {
 }
 
 /// A part of `--url`, which an error must not repeat.
+#[cfg(feature = "servers")]
 fn decoded(part: &str) -> Result<String> {
     let text = percent_encoding::percent_decode_str(part).decode_utf8().ok();
     text.map(String::from).context("a part of --url is not UTF-8")
 }
 
 /// An HTTP client for the harness's own questions, which go only where they are sent.
+#[cfg(feature = "servers")]
 fn plain_http() -> Result<reqwest::Client> {
     let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
     let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);

@@ -11,9 +11,12 @@ use crate::model::{Ci, Provenance, Source};
 
 /// Fails if this binary is not its bundle's runner.
 pub fn provenance(bundle: Option<&Bundle>) -> Result<Provenance> {
+    let profile = if cfg!(debug_assertions) { "debug" } else { env!("DBASSAY_PROFILE") };
     let mut provenance = Provenance {
         version: env!("CARGO_PKG_VERSION").into(),
         binary_sha256: sha256_of_file(Path::new("/proc/self/exe"))?,
+        build_profile: Some(profile.into()),
+        sqlite_only: !cfg!(feature = "servers"),
         source: Source {
             revision: option_env!("DBASSAY_REVISION").map(String::from),
             dirty: option_env!("DBASSAY_DIRTY").map(|dirty| dirty == "true"),

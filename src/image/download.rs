@@ -27,20 +27,32 @@ pub async fn all(packages: impl Iterator<Item = &Package>, folder: &Path) -> Res
         paths.push(path);
     }
     if !lacking.is_empty() {
-        let channel = micromamba::channel().await?;
-        tracing::info!("downloading {} packages", lacking.len());
-        let http =
-            reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
-        for package in lacking {
-            fetch(&http, &channel, package, &folder).await.with_context(|| {
-                let name = package.file_name();
-                format!("cannot download {name} (check the network and micromamba's channel_alias)")
-            })?;
-        }
+        fetch_all(&lacking, &folder).await?;
     }
     Ok(paths)
 }
 
+#[cfg(not(feature = "servers"))]
+async fn fetch_all(_: &[&Package], _: &Path) -> Result<()> {
+    anyhow::bail!(crate::model::SQLITE_ONLY)
+}
+
+#[cfg(feature = "servers")]
+async fn fetch_all(lacking: &[&Package], folder: &Path) -> Result<()> {
+    let channel = micromamba::channel().await?;
+    tracing::info!("downloading {} packages", lacking.len());
+    let http =
+        reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
+    for package in lacking {
+        fetch(&http, &channel, package, folder).await.with_context(|| {
+            let name = package.file_name();
+            format!("cannot download {name} (check the network and micromamba's channel_alias)")
+        })?;
+    }
+    Ok(())
+}
+
+#[cfg(feature = "servers")]
 async fn fetch(
     http: &reqwest::Client,
     channel: &str,

@@ -5,11 +5,21 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+/// Why a build without the `servers` feature refuses something.
+pub const SQLITE_ONLY: &str =
+    "this build has only SQLite; for the other databases, build without --no-default-features";
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Provenance {
     /// The version of dbassay.
     pub version: String,
     pub binary_sha256: String,
+    /// Cargo's profile: `debug`, `release` or, fully optimised, `dist`. Null before method 3.
+    #[serde(default)]
+    pub build_profile: Option<String>,
+    /// Whether it was built without the databases that have a server.
+    #[serde(default)]
+    pub sqlite_only: bool,
     pub source: Source,
     /// The OCI manifest digest. Null where no image ran.
     pub image_digest: Option<String>,

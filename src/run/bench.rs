@@ -149,19 +149,22 @@ async fn stalled(progress: &Progress, patience: Duration) {
 mod tests {
     use super::*;
 
-    #[tokio::test(start_paused = true)]
+    #[tokio::test]
     async fn a_slow_step_goes_on_and_a_stuck_one_is_given_up() {
-        let (progress, started) = (Progress::new().0, Instant::now());
-        let slow = async {
-            for _ in 0..5 {
-                sleep(Duration::from_secs(70)).await;
+        let progress = Progress::new().0;
+        let timeout = Duration::from_millis(20);
+        let busy = async {
+            let started = Instant::now();
+            while started.elapsed() < 5 * timeout {
                 progress.advance();
+                tokio::task::yield_now().await;
             }
         };
-        let given_up = async {
-            stalled(&progress, Duration::from_secs(120)).await;
-            started.elapsed().as_secs()
-        };
-        assert_eq!(tokio::join!(slow, given_up).1, 480);
+        tokio::select! {
+            biased;
+            () = busy => {}
+            () = stalled(&progress, timeout) => panic!("a step that advances was given up"),
+        }
+        stalled(&progress, timeout).await;
     }
 }

@@ -10,9 +10,7 @@ use super::{Run, tuning};
 use crate::database::{Site, Topology};
 use crate::image::{Cache, Image, Lock, TREE};
 use crate::model::{CellRecord, Mode};
-use crate::runtime::{
-    self, Allowance, Containers, Engine, Fittings, Network, Processes, Scratch, random_hex,
-};
+use crate::runtime::{self, Allowance, Engine, Fittings, Network, Processes, Scratch, random_hex};
 
 impl Deployment {
     pub(super) async fn prepare(
@@ -68,7 +66,7 @@ impl Deployment {
             foreign: tuning.image_id.is_some(),
             programs: programs.map(|own| [own.mount.clone(), own.bin.clone()]),
         };
-        self.runtime = Some(Box::new(Containers::new(loaded, Scratch::new(parent)?, fittings)));
+        self.runtime = Some(runtime::containers(loaded, Scratch::new(parent)?, fittings));
         Ok(())
     }
 

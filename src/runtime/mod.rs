@@ -1,6 +1,7 @@
 //! Starts, freezes, kills, samples and removes nodes, without knowing what they are.
 
 pub mod cpus;
+#[cfg_attr(not(feature = "servers"), path = "no_docker.rs")]
 mod docker;
 mod log;
 mod owner;
@@ -16,7 +17,7 @@ use async_trait::async_trait;
 use futures_util::future::join_all;
 use rustix::process::Signal;
 
-pub use docker::{Containers, Engine, EngineUrl, Fittings};
+pub use docker::{Engine, EngineUrl, Fittings, containers};
 pub use owner::Fate;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};

@@ -56,6 +56,15 @@ pub(super) struct Station {
     image: String,
 }
 
+/// `loaded` is each engine with its id for the image.
+pub fn containers(
+    loaded: Vec<(Engine, String)>,
+    scratch: Scratch,
+    fittings: Fittings,
+) -> Box<dyn Runtime> {
+    Box::new(Containers::new(loaded, scratch, fittings))
+}
+
 impl Station {
     /// What all our containers share, whatever the image would do by itself.
     pub fn plain(&self, program: &str, group: &str) -> Result<ContainerCreateBody> {

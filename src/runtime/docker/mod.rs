@@ -7,6 +7,6 @@ mod remote;
 mod usage;
 mod wiring;
 
-pub use containers::{Containers, Fittings};
+pub use containers::{Fittings, containers};
 pub use engine::Engine;
 pub use remote::EngineUrl;

@@ -1,3 +1,4 @@
+use futures_util::FutureExt;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -168,20 +169,14 @@ fn no_script_panics_or_hangs() {
     let word = prop::sample::select(words.map(String::from).collect::<Vec<_>>());
     let text = prop::collection::vec(prop_oneof![9 => word, 1 => "\\PC{0,2}"], 0..12);
     let config = Config { rng_seed: RngSeed::Fixed(1729), ..Config::default() };
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .start_paused(true)
-        .build()
-        .unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let outcome =
         TestRunner::new(Config { cases: config.cases * 20, ..config }).run(&text, |words| {
             for text in [words.concat(), words.join(" ")] {
                 let _ = (value(&text), texts(&text));
                 let error = parse(&text).err().map(|error| error.to_string());
                 assert!(error.is_none_or(|error| error.starts_with("t.sql")), "{text}");
-                let _ = runtime.block_on(async {
-                    tokio::time::timeout(Default::default(), sent(&text, false)).await
-                });
+                let _ = runtime.block_on(async { sent(&text, false).now_or_never() });
             }
             Ok(())
         });
