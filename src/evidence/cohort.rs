@@ -10,7 +10,8 @@ use super::disk::{flush, flush_name, make_folders};
 use super::gather::gather;
 use super::verify::Verifier;
 use super::{
-    COHORT, Folder, Key, PROGRESS, SIGNER, Signers, Verification, Verified, signature_of, verify,
+    COHORT, Folder, Key, PROGRESS, SIGNER, Signers, Verification, Verified, is_cohort,
+    signature_of, verify,
 };
 use crate::model::Cohort;
 
@@ -64,11 +65,7 @@ pub fn open(root: &Path, signers: Option<&Signers>) -> Result<Verification<Evide
     Ok(verifier.found.with(stated.map(|cohort| Evidence { cohort: Some(cohort), runs })))
 }
 
-pub(super) fn is_cohort(root: &Path) -> bool {
-    [COHORT, &signature_of(COHORT)].iter().any(|name| root.join(name).exists())
-}
-
-/// Holds the record against the one that its runs give.
+/// Compares the record with the one that its runs give.
 fn check(verifier: &mut Verifier, stated: &Cohort, runs: &[(PathBuf, Verified)]) -> Result<()> {
     for job in &stated.jobs {
         let name = format!("{RUNS}/{}", job.name);
@@ -82,7 +79,8 @@ fn check(verifier: &mut Verifier, stated: &Cohort, runs: &[(PathBuf, Verified)])
     }
     match gather(runs, stated.created_at.clone(), stated.label.clone()) {
         Ok(derived) => {
-            let (stated, derived) = (serde_json::to_value(stated)?, serde_json::to_value(derived)?);
+            let stated = serde_json::to_value(stated)?;
+            let derived = serde_json::to_value(derived)?;
             let mut fields = derived.as_object().into_iter().flatten();
             if let Some((field, _)) = fields.find(|(field, value)| stated[field] != **value) {
                 verifier.problem(COHORT, format!("its `{field}` does not follow from its runs"));

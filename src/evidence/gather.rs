@@ -3,12 +3,13 @@
 
 use std::path::PathBuf;
 
-use serde_json::{Value, json};
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
 
 use super::{Problems, Verified};
 use crate::model::{
-    CaseResult, CellRecord, Cohort, CohortCase, CohortJob, FORMAT, Job, Plan, Provenance, Status,
-    WorkflowRun,
+    CaseResult, CellRecord, Cohort, CohortCase, CohortJob, FORMAT, Job, Mode, Plan, Provenance,
+    Status, WorkflowRun,
 };
 
 struct Member<'a> {
@@ -28,25 +29,25 @@ pub fn gather(
     let mut members = Vec::new();
     for (path, run) in runs {
         let name = path.display().to_string();
-        match run.plan.job.as_ref().filter(|job| job.jobs.contains(&job.name)) {
-            Some(job) => members.push(Member { name, job, run }),
-            None => drop(problems.insert(name, "is not a job of a plan".into())),
+        match job_of(&run.plan) {
+            Ok(job) => members.push(Member { name, job, run }),
+            Err(error) => drop(problems.insert(name, error.to_string())),
         }
     }
     // The odd one out is named, whichever came first.
-    let traits: Vec<_> = members.iter().map(shared).collect();
-    let alike = |at: &usize| traits.iter().filter(|other| **other == traits[*at]).count();
-    let Some(usual) = (0..members.len()).rev().max_by_key(alike) else {
+    let origins: Vec<_> = members.iter().map(origin).collect();
+    let alike = |at: &usize| origins.iter().filter(|other| **other == origins[*at]).count();
+    let Some(commonest) = (0..members.len()).rev().max_by_key(alike) else {
         problems.insert("the cohort".into(), "has no sound run".into());
         return Err(problems);
     };
-    let Member { name: model, job: Job { jobs, plan_sha256, .. }, run } = &members[usual];
-    for (member, own) in members.iter().zip(&traits) {
-        if let Some(((what, own), (_, usual))) =
-            own.iter().zip(&traits[usual]).find(|(own, usual)| own != usual)
-        {
-            let (own, usual) = (shown(own), shown(usual));
-            let mixed = format!("is mixed in: its {what} is {own}, and that of {model} is {usual}");
+    let Member { name, job: Job { jobs, plan_sha256, .. }, run } = &members[commonest];
+    for (member, origin) in members.iter().zip(&origins) {
+        let difference = origin.iter().zip(&origins[commonest]).find(|(own, usual)| own != usual);
+        if let Some(((what, own), (_, usual))) = difference {
+            let [own, usual] =
+                [own, usual].map(|json| json.replace('"', "").replace("null", "none"));
+            let mixed = format!("is mixed in: its {what} is {own}, and that of {name} is {usual}");
             problems.insert(member.name.clone(), mixed);
         }
     }
@@ -68,9 +69,9 @@ pub fn gather(
     for member in &ordered {
         for (gate, cases) in member.run.cells.iter().filter(|(record, _)| record.cell.is_gate()) {
             gates.push(gate.target.clone());
-            problems.extend(
-                gate_fault(gate, cases, &ordered).map(|fault| (member.name.clone(), fault)),
-            );
+            if let Some(problem) = gate_problem(gate, cases, &ordered) {
+                problems.insert(member.name.clone(), problem);
+            }
         }
     }
     if !problems.is_empty() {
@@ -92,24 +93,34 @@ pub fn gather(
     })
 }
 
+/// A plan file can ask only for stock servers that dbassay starts.
+fn job_of(plan: &Plan) -> Result<&Job> {
+    for cell in &plan.cells {
+        ensure!(cell.tuning.is_none(), "has `tuning`, which no plan can ask for");
+        ensure!(
+            cell.runtime != Some(Mode::Url),
+            "has the `runtime` url, which no plan can ask for"
+        );
+    }
+    plan.job.as_ref().filter(|job| job.jobs.contains(&job.name)).context("is not a job of a plan")
+}
+
 /// A gate vouches only for the servers that it ran on.
-fn gate_fault(gate: &CellRecord, cases: &[CaseResult], members: &[&Member]) -> Option<String> {
+fn gate_problem(gate: &CellRecord, cases: &[CaseResult], members: &[&Member]) -> Option<String> {
     let passed = cases.iter().any(|case| case.status == Status::Qualified);
     if !passed || cases.iter().any(|case| case.status.is_failure()) || !gate.errors.is_empty() {
         return Some(format!("did not pass the heavy-load gate of {}", gate.target));
     }
-    let servers = |of: &CellRecord| {
-        (of.provenance.image_digest.clone(), of.provenance.lock_sha256.clone(), of.tuning.clone())
-    };
+    let image = |of: &CellRecord| json!([of.provenance.image_digest, of.provenance.lock_sha256]);
     let differs = |(other, _): &(CellRecord, _)| {
-        other.target == gate.target && other.server.is_some() && servers(other) != servers(gate)
+        other.target == gate.target && other.server.is_some() && image(other) != image(gate)
     };
     let other = members.iter().find(|member| member.run.cells.iter().any(differs))?;
     Some(format!("is the gate of another image of {} than that of {}", gate.target, other.name))
 }
 
 /// What all runs of a cohort have in common, with the most telling first.
-fn shared(Member { job, run, .. }: &Member) -> [(&'static str, Value); 8] {
+fn origin(Member { job, run, .. }: &Member) -> [(&'static str, String); 8] {
     let provenance = &run.plan.provenance;
     [
         ("source", json!(provenance.source)),
@@ -121,10 +132,7 @@ fn shared(Member { job, run, .. }: &Member) -> [(&'static str, Value); 8] {
         ("plan", json!(job.plan_sha256)),
         ("list of jobs", json!(job.jobs)),
     ]
-}
-
-fn shown(value: &Value) -> String {
-    value.to_string().replace('"', "").replace("null", "none")
+    .map(|(what, value)| (what, value.to_string()))
 }
 
 fn workflow(plan: &Plan) -> Option<WorkflowRun> {

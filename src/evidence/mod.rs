@@ -38,6 +38,10 @@ pub fn now() -> String {
     humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string()
 }
 
+fn is_cohort(root: &std::path::Path) -> bool {
+    [COHORT, &signature_of(COHORT)].iter().any(|name| root.join(name).exists())
+}
+
 fn signature_of(path: &str) -> String {
     format!("{path}.sig")
 }

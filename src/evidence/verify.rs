@@ -10,9 +10,10 @@ use serde::de::DeserializeOwned;
 use ssh_key::{HashAlg, PublicKey};
 use walkdir::WalkDir;
 
-use super::cohort::is_cohort;
 use super::key::is_signed_by;
-use super::{MANIFEST, PLAN, SIGNER, Signers, figures, is_listed, next_signature_of, signature_of};
+use super::{
+    MANIFEST, PLAN, SIGNER, Signers, figures, is_cohort, is_listed, next_signature_of, signature_of,
+};
 use crate::image::sha256_of_file;
 use crate::model::{CaseResult, CellRecord, FORMAT, Manifest, Plan, PlannedCell};
 

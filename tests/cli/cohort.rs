@@ -168,6 +168,40 @@ fn each_kind_of_bad_input_is_rejected_by_name() {
 }
 
 #[test]
+fn a_job_on_a_tuned_server_or_on_the_users_is_in_no_cohort() {
+    let sandbox = measured();
+    aggregate(&sandbox, "one three").expect(0, "");
+    fs::rename(sandbox.path("cohort"), sandbox.path("sound")).unwrap();
+    let tuning = json!({
+        "settings": { "synchronous": "0" },
+        "settings_sha256": null, "programs_sha256": null, "programs_store_path": null, "image_id": null,
+    });
+    for (field, value) in [("tuning", tuning), ("runtime", json!("url"))] {
+        let edit = |run: &Path| {
+            set(run, "plan.json", &format!("/cells/0/{field}"), value.clone());
+            set(run, "doc-rf1/cell.json", &format!("/{field}"), value.clone());
+            for case in ["create.json", "delete.json"].iter().filter(|_| field == "tuning") {
+                forge(run, case, |case| case["flags"].as_array_mut().unwrap().push("tuned".into()));
+            }
+        };
+        changed(&sandbox, "one", edit);
+        sandbox.run("verify other").expect(0, "Verified");
+        let named = format!("`{field}`");
+        aggregate(&sandbox, "other three").expect(1, &named).expect(1, "no plan can ask for");
+
+        changed(&sandbox, "sound", |cohort| {
+            let run = cohort.join("runs/sqlite-rf1");
+            edit(&run);
+            let hash = hex::encode(Sha256::digest(fs::read(run.join("manifest.json")).unwrap()));
+            rewrite(cohort, "cohort.json", &|json| {
+                json["jobs"][0]["manifest_sha256"] = json!(hash)
+            });
+        });
+        sandbox.run("verify other").expect(1, &named).expect(1, "no plan can ask for");
+    }
+}
+
+#[test]
 fn jobs_in_ci_share_a_bundle_and_disclose_a_second_attempt() {
     let sandbox = planned();
     let runner = hex::encode(Sha256::digest(fs::read(PROGRAM).unwrap()));
