@@ -68,7 +68,12 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
             _ => bail!("the only option that is supported is namespaces=\"NAME,…\""),
         }
     }
-    Ok(Some((head.into_iter().next().unwrap_or("an allowed key".into()), key)))
+    let principals = head.into_iter().next().unwrap_or("an allowed key".into());
+    ensure!(
+        !principals.split(',').any(|name| name.starts_with(['!', '@'])),
+        "`!NAME` and markers such as `@revoked` are not supported; remove every line with that key"
+    );
+    Ok(Some((principals, key)))
 }
 
 /// A file that a user keeps by hand, without its byte-order mark.
