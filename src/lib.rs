@@ -16,6 +16,8 @@
 // Data flows one way: each folder imports only from those above it.
 mod model;
 
+mod judge;
+
 mod measure;
 
 mod workload;

@@ -13,7 +13,7 @@ use async_trait::async_trait;
 
 use super::{Database, Observation, Opener, Registry, Site, Topology};
 pub use crate::model::Storage;
-use crate::model::{BASELINE, Guarantees, Member, ReadConsistency, Role, Server, WriteGuarantee};
+use crate::model::{BASELINE, Durability, Member, Role, Server};
 use crate::workload::doc::Documents;
 pub use crate::workload::doc::{DocumentClient, DocumentStore};
 pub use crate::workload::{Fields, Store};
@@ -96,12 +96,11 @@ impl<A: Adapter> Database for Added<A> {
     async fn observe(&self, site: &Site) -> Result<Observation> {
         let store = open::<A>(site)?;
         let Description { version, settings, flushes, basis } = A::describe(&store).await?;
-        let write = if flushes { WriteGuarantee::FlushedOnOne } else { WriteGuarantee::NotFlushed };
         let primary = |name| Member { name, role: Role::Primary, state: None };
         Ok(Observation {
             server: Server { version, debug_build: false, settings },
             members: store.copies().into_iter().take(1).map(primary).collect(),
-            guarantees: Guarantees { write, read: ReadConsistency::Primary, basis },
+            durability: Durability::Stated { flushes, basis },
             links: Vec::new(),
         })
     }

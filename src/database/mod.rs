@@ -29,7 +29,7 @@ use async_trait::async_trait;
 pub use self::demand::Demand;
 use self::errors::Cause;
 pub use self::gaps::{Lack, ask_for_gaps, case_gap, cell_gap, opener, queries, unavailable};
-use crate::model::{Guarantees, INVENTORY, Member, SQLITE_ONLY, Scripts, Server, Sizing, lookup};
+use crate::model::{Durability, INVENTORY, Member, SQLITE_ONLY, Scripts, Server, Sizing, lookup};
 use crate::runtime::{Network, Node, Slot};
 use crate::workload::Workload;
 
@@ -153,11 +153,6 @@ pub trait Database {
         Ok(None)
     }
 
-    /// Asked where the guarantee is unknown. False if its clients are sure to wait for no follower.
-    async fn may_await_followers(&self, _site: &Site) -> Result<bool> {
-        Ok(true)
-    }
-
     /// For every error of its driver, a code or kind with no free text in it. That may be signed.
     fn error_code(&self, _cause: Cause) -> Option<String> {
         None
@@ -261,7 +256,7 @@ pub struct Observation {
     pub server: Server,
     /// Our own nodes go by their slots' names.
     pub members: Vec<Member>,
-    pub guarantees: Guarantees,
+    pub durability: Durability,
     /// Changes whenever a follower drops out, even if it comes back.
     pub links: Vec<String>,
 }

@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::{fault, open};
+use crate::judge::{check_guarantees, may_replicate};
 use crate::measure::{
     decode_histogram, figures, least_and_mean, overlap, samples_agree, summarise,
 };
@@ -24,7 +25,7 @@ pub fn check_cell(plan: &Plan, cell: &PlannedCell, record: &CellRecord) -> Resul
         record.provenance.without_image() == plan.provenance,
         "has another provenance than the plan"
     );
-    Ok(())
+    check_guarantees(plan.method_version, record)
 }
 
 pub fn check_case(
@@ -158,6 +159,7 @@ fn check_qualified(result: &CaseResult, record: Option<&CellRecord>) -> Result<(
     let (planned, done) = (result.parameters.repetitions as usize, result.repetitions.len());
     ensure!(done == planned && done > 0, "it has {done} repetitions of {planned}");
     let record = record.context("its cell has no sound cell.json")?;
+    ensure!(record.guarantees.is_some(), "its cell has no `guarantees`");
     if !result.cell.is_fault() {
         check_work(result, record)?;
     }
@@ -166,7 +168,7 @@ fn check_qualified(result: &CaseResult, record: Option<&CellRecord>) -> Result<(
             Some(control) => !control.acknowledged_while_frozen,
             None => is_excused(record, "quorum_control"),
         };
-        ensure!(held && record.may_replicate(), "its cell did not show replicated writes");
+        ensure!(held && may_replicate(record), "its cell did not show replicated writes");
     }
     let is_script = result.parameters.scripts.as_ref().is_some_and(|own| !own.files.is_empty());
     ensure!(

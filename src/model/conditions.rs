@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Cell, Mode, Provenance, ReadConsistency, Role, Tuning, WriteGuarantee};
+use super::{Cell, Durability, Mode, Provenance, ReadConsistency, Role, Tuning, WriteGuarantee};
 
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
 pub const NO_FLUSH: &str = " without flushes";
@@ -38,6 +39,10 @@ pub struct CellRecord {
     pub storage: Option<Storage>,
     pub server: Option<Server>,
     pub membership: Option<Vec<Member>>,
+    /// Null before method 3.
+    #[serde(default)]
+    pub durability: Option<Durability>,
+    #[serde(default, deserialize_with = "read_guarantees")]
     pub guarantees: Option<Guarantees>,
     /// Why the writes may have lacked what the server's settings promise. They are then `unknown`.
     #[serde(default)]
@@ -141,6 +146,11 @@ pub struct Guarantees {
     pub basis: String,
 }
 
+/// Names the field, which serde does not.
+fn read_guarantees<'de, D: Deserializer<'de>>(json: D) -> Result<Option<Guarantees>, D::Error> {
+    Option::deserialize(json).map_err(|error| Error::custom(format!("`guarantees`: {error}")))
+}
+
 /// The test that a write needs a second node.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct QuorumControl {
@@ -176,12 +186,12 @@ impl CellRecord {
     pub fn ignores_flushes(&self) -> bool {
         self.is_in_memory() || self.filesystem.as_ref().is_some_and(|kind| kind.ends_with(NO_FLUSH))
     }
+}
 
-    /// Whether its guarantee leaves it open that a write needs a second node.
-    pub fn may_replicate(&self) -> bool {
-        let write = self.guarantees.as_ref().map(|guarantees| guarantees.write);
-        write.is_some_and(|write| write.is_replicated() || write == WriteGuarantee::Unknown)
-            || self.ignores_flushes() && self.quorum_control.is_some()
+impl Server {
+    /// Empty if the server did not report it.
+    pub fn setting(&self, name: &str) -> &str {
+        self.settings.get(name).map_or("", String::as_str)
     }
 }
 

@@ -6,6 +6,7 @@
 mod cell;
 mod cohort;
 mod conditions;
+mod durability;
 mod endurance;
 mod fault;
 mod foreign;
@@ -24,6 +25,7 @@ mod tuning;
 pub use cell::*;
 pub use cohort::*;
 pub use conditions::*;
+pub use durability::*;
 pub use endurance::*;
 pub use fault::*;
 pub use foreign::*;

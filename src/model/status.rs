@@ -139,6 +139,16 @@ impl Status {
 }
 
 impl WriteGuarantee {
+    /// The strongest word for a write that `flushed` of its `copies` have flushed.
+    pub fn flushed_on(flushed: usize, copies: usize) -> Self {
+        match copies {
+            _ if flushed < 2 || copies < 2 => Self::FlushedOnOne,
+            _ if flushed >= copies => Self::FlushedOnAll,
+            3 => Self::FlushedOnTwoOfThree,
+            _ => Self::FlushedOnOne,
+        }
+    }
+
     pub fn is_replicated(self) -> bool {
         matches!(self, Self::FlushedOnTwoOfThree | Self::FlushedOnAll | Self::ReplicatedMayTear)
     }

@@ -112,7 +112,7 @@ async fn steadily(
         !record.cell.is_replicated() || observed.links == links,
         "a follower dropped out during the case, so not all of it ran on three nodes"
     );
-    guarantee::confirm(record, observed.guarantees).map(|_| case.writes())
+    guarantee::confirm(record, observed).map(|_| case.writes())
 }
 
 /// The oracle's phase.

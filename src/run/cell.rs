@@ -296,6 +296,7 @@ fn blank_record(run: &Run, cell: &PlannedCell) -> CellRecord {
         storage: None,
         server: None,
         membership: None,
+        durability: None,
         guarantees: None,
         guarantee_doubt: None,
         unconfirmed: Vec::new(),

@@ -1,40 +1,34 @@
-//! A cell's guarantee: what the server's settings promise, less what its filesystem, its sessions
-//! and its tables take away.
+//! Keeps a cell's guarantees in step with its facts.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::model::{CellRecord, Guarantees, WriteGuarantee};
+use crate::database::Observation;
+use crate::judge;
+use crate::model::CellRecord;
 
-/// Fails if the record has another already.
-pub fn confirm(record: &CellRecord, promised: Guarantees) -> Result<Guarantees> {
-    let mut now = promised;
-    if let Some(filesystem) = record.filesystem.as_ref().filter(|_| record.ignores_flushes()) {
-        now.write = WriteGuarantee::NotFlushed;
-        now.basis += &format!(", on {filesystem}");
-    }
-    if let Some(doubt) = &record.guarantee_doubt {
-        lower(&mut now, doubt);
-    }
+/// The record with what the server says now. Fails if that changes its guarantees.
+pub fn confirm(record: &CellRecord, observed: Observation) -> Result<CellRecord> {
+    let mut updated = record.clone();
+    updated.server = Some(observed.server);
+    updated.membership = Some(observed.members);
+    updated.durability = Some(observed.durability);
+    let now = judge::guarantees(&updated).context("no guarantee")?;
     ensure!(
         record.guarantees.as_ref().is_none_or(|earlier| *earlier == now),
         "the guarantee changed during the cell: writes are now {} ({})",
         now.write,
         now.basis
     );
-    Ok(now)
+    updated.guarantees = Some(now);
+    Ok(updated)
 }
 
-/// Returns whether that is news.
+/// Records the first reason to doubt the guarantee. Returns whether this is the first.
 pub fn doubt(record: &mut CellRecord, why: &str) -> bool {
-    let is_news = record.guarantee_doubt.is_none();
-    if is_news {
+    let is_first = record.guarantee_doubt.is_none();
+    if is_first {
         record.guarantee_doubt = Some(why.into());
-        record.guarantees.iter_mut().for_each(|guarantees| lower(guarantees, why));
+        record.guarantees = judge::guarantees(record);
     }
-    is_news
-}
-
-fn lower(guarantees: &mut Guarantees, why: &str) {
-    guarantees.write = WriteGuarantee::Unknown;
-    guarantees.basis += &format!(", but {why}");
+    is_first
 }

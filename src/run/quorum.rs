@@ -10,7 +10,8 @@ use super::bench::Bench;
 use super::deployment::explain;
 use super::{guarantee, tuning};
 use crate::database::Site;
-use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role, WriteGuarantee};
+use crate::judge::may_replicate;
+use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
 use crate::runtime::{Runtime, node_name};
 
 const UNREPLICATED: &str =
@@ -19,9 +20,9 @@ const UNREPLICATED: &str =
 pub async fn admit(bench: &Bench<'_>, record: &mut CellRecord) -> Result<()> {
     bench.ready(bench.patience()).await?;
     let observed = bench.observe().await?;
-    record.guarantees = Some(guarantee::confirm(record, observed.guarantees)?);
-    record.server = Some(observed.server);
-    record.membership = Some(published(bench, &observed.members));
+    let members = observed.members.clone();
+    *record = guarantee::confirm(record, observed)?;
+    record.membership = Some(published(bench, &members));
     tuning::read_back(bench, record).await?;
     if let Some(runtime) = bench.deployment.runtime.as_ref().filter(|_| record.hosts.is_empty()) {
         record.hosts = bench.step(runtime.hosts().map(Ok)).await?;
@@ -30,20 +31,13 @@ pub async fn admit(bench: &Bench<'_>, record: &mut CellRecord) -> Result<()> {
         explain(record, &["quorum_control", "repetitions.copies"], "an rf1 cell asks for one copy");
         return Ok(());
     }
-    let (cell, members) = (record.cell.clone(), observed.members);
+    let cell = record.cell.clone();
     ensure!(
         members.len() == cell.nodes,
         "{cell} needs {} nodes, and the server reports {}",
         cell.nodes,
         members.len()
     );
-    if let Some(known) = record.guarantees.as_ref().filter(|g| g.write == WriteGuarantee::Unknown) {
-        ensure!(
-            bench.step(bench.database.may_await_followers(bench.site)).await?,
-            "replication is asynchronous: no write waits for a follower ({})",
-            known.basis
-        );
-    }
     if bench.workload.copies().len() < cell.nodes {
         explain(
             record,
@@ -71,7 +65,7 @@ pub fn judge(record: &CellRecord) -> Result<()> {
         UNREPLICATED
     );
     ensure!(
-        !cell.is_replicated() || record.may_replicate(),
+        !cell.is_replicated() || may_replicate(record),
         "replication is asynchronous: writes are {} ({}), and {cell} needs them flushed on two nodes",
         guarantees.write,
         guarantees.basis

@@ -10,6 +10,7 @@ mod cohort;
 mod compare;
 mod endurance;
 mod example;
+mod guarantees;
 mod null;
 mod open;
 mod own_work;

@@ -1,7 +1,10 @@
 //! A guarantee is claimed only where all that a write depends on was seen.
 
+use serde_json::json;
+
 use crate::common::{Sandbox, TINY, wait_for};
 use crate::docker::{docker, shared};
+use crate::forge::set;
 use crate::own_server::OwnServer;
 
 const ALL: [u16; 3] = [5432, 5433, 5434];
@@ -101,4 +104,22 @@ fn pages_that_may_tear_are_weaker_than_the_baseline() {
     sandbox
         .run("compare out out --target postgres-baseline,postgres")
         .expect(0, "write guarantee: flushed-on-one against flushed-may-tear");
+}
+
+#[test]
+fn each_servers_guarantee_is_derived_again_from_what_it_reported() {
+    let (_engine, sandbox) = shared();
+    for (target, family, pointer, value) in [
+        ("postgres", "doc", "/durability/unflushed", json!(2)),
+        ("valkey", "doc", "/server/settings/appendonly", json!("no")),
+        ("mongodb", "doc", "/durability/voters/1", json!("in-memory")),
+        ("rabbitmq", "queue", "/durability/flushes", json!(false)),
+    ] {
+        let case = if family == "doc" { "--case create" } else { "" };
+        let run = format!("--cell {family}/rf3 --target {target} {TINY} {case} --runtime process");
+        sandbox.run(&format!("{run} --output {target}")).expect(0, "flushed-on-two-of-three");
+        sandbox.run(&format!("verify {target}")).expect(0, "Verified");
+        set(&sandbox.path(target), "cell.json", pointer, value);
+        sandbox.run(&format!("verify {target}")).expect(1, "`guarantees` are flushed-on-two-of");
+    }
 }

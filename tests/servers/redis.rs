@@ -320,7 +320,7 @@ fn a_users_redis_gets_the_guarantee_that_it_gives_or_is_refused() {
     server.tell(6379, "CONFIG SET appendfsync always");
     server.tell(6379, "ACL SETUSER visitor -config|get");
     assert_eq!(passes(&one, "hidden"), json!(["unknown", "off"]));
-    fails(3, &all, "hidden-copies", "no write waits for a follower");
+    fails(3, &all, "hidden-copies", "asynchronous: writes are unknown (no WAITAOF");
     server.tell(6379, "CONFIG SET appendonly no");
     assert_eq!(passes(&one, "hidden-unlogged"), json!(["not-flushed", "off"]));
     server.tell(6379, "ACL SETUSER visitor -set");

@@ -5,7 +5,6 @@ mod connection;
 mod documents;
 mod errors;
 mod graphs;
-mod guarantee;
 mod hazards;
 mod observe;
 mod plans;

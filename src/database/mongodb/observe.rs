@@ -1,4 +1,4 @@
-//! What a server says of its settings and its replica set, and the guarantee that follows.
+//! What a server says of its settings and its replica set.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,8 @@ use mongodb::bson::doc;
 use serde_json::{Value, json};
 
 use super::connection::{Connection, Servers, anonymous};
-use super::guarantee::{Seen, write_guarantee};
 use crate::database::{Observation, text_of};
-use crate::model::{Guarantees, Member, ReadConsistency, Role, Server, WriteGuarantee};
+use crate::model::{Durability, Member, ReplicaSet, Role, Server, StorageEngine};
 
 /// Each with its place in the replies. The rest of those holds host names and paths.
 const SETTINGS: [(&str, &str); 16] = [
@@ -50,7 +49,8 @@ pub async fn observe(servers: &Servers) -> Result<Observation> {
 
     let mut members =
         vec![Member { name: servers.names()[0].clone(), role: Role::Primary, state: None }];
-    let (mut majority, mut links) = (1, Vec::new());
+    let mut majority = 1;
+    let mut links = Vec::new();
     if hello["setName"].is_string() {
         replies["set"] = admin.ask(doc! { "replSetGetConfig": 1 }).await?;
         let set = admin.ask(doc! { "replSetGetStatus": 1 }).await?;
@@ -59,26 +59,44 @@ pub async fn observe(servers: &Servers) -> Result<Observation> {
         members.extend(followers(servers, &set));
         links.push(format!("term {}, {} members", set["term"], members.len()));
     }
-    let seen = ask_followers(servers, &hello, &mut links).await?;
+    let primary = storage_engine(&replies["status"], &replies["options"]);
+    let mut engines = ask_followers(servers, &hello, &mut links).await?;
+    engines.push((hello["me"].clone(), primary));
+    let (copies, voters) = copies_and_voters(&replies["set"]["config"], &engines);
+    let awaited = admin.write_concern()?.get_str("w").is_ok_and(|w| w == "majority");
+    let set = ReplicaSet { awaited, majority: majority as usize, copies, primary, voters };
+    let server = describe(servers, &replies);
+    Ok(Observation { server, members, durability: Durability::MongoDb(set), links })
+}
 
-    let engine = &replies["status"]["storageEngine"];
-    let mut basis = format!(
-        "writeConcern={}, writeMajorityCount={majority}, storageEngine.persistent={}",
-        admin.write_concern()?,
-        engine["persistent"]
-    );
-    let primary = Seen::of(&replies["status"], &replies["options"]);
-    let write = write_guarantee(&primary, &seen, &replies["set"]["config"], majority as usize);
-    let write = write.unwrap_or_else(|why| {
-        basis += &format!(", but {why}");
-        WriteGuarantee::Unknown
+/// From a member's replies to `serverStatus` and `getCmdLineOpts`.
+fn storage_engine(status: &Value, options: &Value) -> StorageEngine {
+    // These go to the engine unread, and with one of the words they can end its flushes.
+    let parts = ["engineConfig", "collectionConfig", "indexConfig"];
+    let is_risky = |text: &str| ["log", "sync", "in_memory"].iter().any(|word| text.contains(word));
+    let engine = &options["parsed"]["storage"]["wiredTiger"];
+    let mut raw = parts.iter().filter_map(|part| engine[part]["configString"].as_str());
+    match status["storageEngine"]["persistent"].as_bool() {
+        Some(true) if raw.any(is_risky) => StorageEngine::RawOptions,
+        Some(true) => StorageEngine::Persistent,
+        Some(false) => StorageEngine::InMemory,
+        None => StorageEngine::Unreported,
+    }
+}
+
+/// A member that is down is still a copy that a write may lack, and may come back to confirm one.
+/// `engines` are by address, and `config` is null on a standalone server.
+fn copies_and_voters(
+    config: &Value,
+    engines: &[(Value, StorageEngine)],
+) -> (usize, Vec<StorageEngine>) {
+    let members = config["members"].as_array().into_iter().flatten();
+    let copies = members.filter(|member| member["arbiterOnly"] != true);
+    let voters = copies.clone().filter(|member| member["votes"] != 0).map(|voter| {
+        let found = engines.iter().find(|(address, _)| *address == voter["host"]);
+        found.map_or(StorageEngine::Unseen, |(_, engine)| *engine)
     });
-    Ok(Observation {
-        server: describe(servers, &replies),
-        members,
-        guarantees: Guarantees { write, read: ReadConsistency::Primary, basis },
-        links,
-    })
+    (copies.count().max(1), voters.collect())
 }
 
 fn describe(servers: &Servers, replies: &Value) -> Server {
@@ -107,8 +125,9 @@ async fn ask_followers(
     servers: &Servers,
     primary: &Value,
     links: &mut Vec<String>,
-) -> Result<Vec<Seen>> {
-    let (mut seen, mut processes) = (Vec::new(), Vec::new());
+) -> Result<Vec<(Value, StorageEngine)>> {
+    let mut engines = Vec::new();
+    let mut processes = Vec::new();
     for (server, name) in servers.names().iter().enumerate().skip(1) {
         let admin = servers.admin(server).await?;
         let status = admin.ask(doc! { "serverStatus": 1 }).await?;
@@ -122,9 +141,10 @@ async fn ask_followers(
         let readers = &status["metrics"]["repl"]["network"]["readersCreated"];
         links.push(format!("{process} {readers}"));
         processes.push(process);
-        seen.push(Seen::of(&status, &admin.ask(doc! { "getCmdLineOpts": 1 }).await?));
+        let options = admin.ask(doc! { "getCmdLineOpts": 1 }).await?;
+        engines.push((repl["me"].clone(), storage_engine(&status, &options)));
     }
-    Ok(seen)
+    Ok(engines)
 }
 
 /// The place in the log up to which a member's reads see every write.
@@ -138,6 +158,22 @@ pub async fn applied(member: &Connection) -> Result<(u64, u64)> {
 mod tests {
     use super::*;
     use crate::database::Site;
+
+    #[test]
+    fn every_copy_that_votes_is_listed_with_its_engine() {
+        use StorageEngine::*;
+        let engine = |persistent: bool, raw: &str| {
+            let storage = json!({ "wiredTiger": { "indexConfig": { "configString": raw } } });
+            let status = json!({ "storageEngine": { "persistent": persistent } });
+            storage_engine(&status, &json!({ "parsed": { "storage": storage } }))
+        };
+        let asked = [engine(true, "cache_size=1G"), engine(true, "log=()"), engine(false, "")];
+        let engines: Vec<_> = (0..).map(Value::from).zip(asked).collect();
+        let mut members: Vec<_> = (0..4).map(|host| json!({ "host": host })).collect();
+        members.extend([json!({ "arbiterOnly": true }), json!({ "votes": 0 })]);
+        let found = copies_and_voters(&json!({ "members": members }), &engines);
+        assert_eq!(found, (5, vec![Persistent, RawOptions, InMemory, Unseen]));
+    }
 
     #[test]
     fn a_debug_build_is_known_by_its_own_word() {

@@ -10,9 +10,7 @@ use async_trait::async_trait;
 use self::documents::Versions;
 use super::{Database, Lack, Observation, Opener, Site, Topology};
 use crate::measure::Progress;
-use crate::model::{
-    Guarantees, Member, Parameters, ReadConsistency, Role, Server, Storage, WriteGuarantee,
-};
+use crate::model::{Durability, Member, Parameters, Role, Server, Storage};
 use crate::workload::doc::{DocumentStore, Documents};
 use crate::workload::{Canary, Case, Store, Workload, admit};
 
@@ -48,11 +46,7 @@ impl Database for Null {
                 role: Role::Primary,
                 state: None,
             }],
-            guarantees: Guarantees {
-                write: WriteGuarantee::NotFlushed,
-                read: ReadConsistency::Primary,
-                basis: "nothing is stored".into(),
-            },
+            durability: Durability::Null,
             links: Vec::new(),
         })
     }

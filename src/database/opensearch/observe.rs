@@ -1,6 +1,4 @@
-//! What a cluster says of its settings and copies, and the guarantee that follows.
-
-use std::collections::BTreeMap;
+//! What a cluster says of its settings and copies.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
@@ -10,7 +8,7 @@ use super::cluster::{
 };
 use super::connection::Connection;
 use crate::database::{Observation, text_of};
-use crate::model::{Guarantees, Member, ReadConsistency, Role, Server, WriteGuarantee};
+use crate::model::{Durability, Member, Role, Server};
 
 /// On our own nodes, an empty index that is made like all others and lasts as long as they do.
 /// Guarantees belong to indexes, and a replica that dropped out shows only in one that it had.
@@ -48,7 +46,7 @@ pub async fn observe(cluster: &Cluster) -> Result<Observation> {
     let mut links: Vec<_> = state.nodes.values().map(|node| node.ephemeral_id.clone()).collect();
     let (members, index) = if cluster.own_nodes.is_empty() {
         // Nothing may outlast a case on the user's server, so each index is checked as it is used.
-        (borrowed_members(cluster, &admin).await?, cluster.settings())
+        (users_members(cluster, &admin).await?, cluster.settings())
     } else {
         let mut allocations: Vec<_> =
             state.shards(WITNESS)?.iter().map(|shard| shard.allocation_id.to_string()).collect();
@@ -72,17 +70,13 @@ pub async fn observe(cluster: &Cluster) -> Result<Observation> {
         }
     }
     settings.insert("tls".into(), if cluster.endpoint.has_tls() { "on" } else { "off" }.into());
-    let mut guarantees = guarantees(&settings, members.len());
     // Our own nodes' filesystem is seen from outside.
+    let mut stats = Value::Null;
     if cluster.own_nodes.is_empty() {
-        heed_filesystems(&mut guarantees, &admin.get("_nodes/data:true/stats/fs").await?);
+        stats = admin.get("_nodes/data:true/stats/fs").await?;
     }
-    Ok(Observation {
-        server: Server { version, debug_build: false, settings },
-        members,
-        guarantees,
-        links,
-    })
+    let server = Server { version, debug_build: false, settings };
+    Ok(Observation { server, members, durability: data_folders(&stats), links })
 }
 
 fn own_members(state: &State) -> Result<Vec<Member>> {
@@ -102,10 +96,10 @@ fn own_members(state: &State) -> Result<Vec<Member>> {
     Ok(members)
 }
 
-async fn borrowed_members(cluster: &Cluster, admin: &Connection) -> Result<Vec<Member>> {
+async fn users_members(cluster: &Cluster, admin: &Connection) -> Result<Vec<Member>> {
     let health: Value = admin.get("_cluster/health").await?;
-    let (nodes, replicas) =
-        (health["number_of_data_nodes"].as_u64().unwrap_or(0), cluster.replicas);
+    let nodes = health["number_of_data_nodes"].as_u64().unwrap_or(0);
+    let replicas = cluster.replicas;
     ensure!(
         nodes > replicas as u64,
         "replicas={replicas} needs {} data nodes, and the cluster has {nodes}",
@@ -119,30 +113,11 @@ async fn borrowed_members(cluster: &Cluster, admin: &Connection) -> Result<Vec<M
     Ok(cluster.copies().into_iter().enumerate().map(member).collect())
 }
 
-/// The strongest of the method's guarantees that is sure to hold. The server waits only for the
-/// copies that are live, so it is the client that refuses an acknowledgement by fewer than all.
-fn guarantees(settings: &BTreeMap<String, String>, members: usize) -> Guarantees {
-    let value = |name: &str| settings.get(name).map_or("", String::as_str);
-    let write = match value(REPLICAS).parse().unwrap_or(0) {
-        _ if value(DURABILITY).is_empty() => WriteGuarantee::Unknown,
-        _ if !value(DURABILITY).eq_ignore_ascii_case("request") => WriteGuarantee::NotFlushed,
-        replicas if replicas > 0 && replicas + 1 >= members => WriteGuarantee::FlushedOnAll,
-        _ => WriteGuarantee::FlushedOnOne,
-    };
-    let basis = [DURABILITY, REPLICAS, REPLICATION].map(|name| format!("{name}={}", value(name)));
-    Guarantees { write, read: ReadConsistency::Primary, basis: basis.join(", ") }
-}
-
-/// The cluster may put a copy on any of its data nodes.
-fn heed_filesystems(guarantees: &mut Guarantees, stats: &Value) {
+fn data_folders(stats: &Value) -> Durability {
     let folders = each_node(stats).filter_map(|node| node["fs"]["data"].as_array()).flatten();
-    let (in_memory, others): (Vec<_>, Vec<_>) =
+    let (in_memory, on_disk): (Vec<_>, Vec<_>) =
         folders.partition(|folder| folder["type"] == "tmpfs" || folder["type"] == "ramfs");
-    if !in_memory.is_empty() {
-        guarantees.basis += ", but a node keeps its data in memory";
-        guarantees.write =
-            if others.is_empty() { WriteGuarantee::NotFlushed } else { WriteGuarantee::Unknown };
-    }
+    Durability::OpenSearch { folders_in_memory: in_memory.len(), folders_on_disk: on_disk.len() }
 }
 
 /// An index's settings are read only before and after a case, and the server counts their changes.
@@ -160,35 +135,13 @@ pub async fn doubt(cluster: &Cluster, index: &str) -> Result<Option<String>> {
 mod tests {
     use serde_json::json;
 
-    use super::WriteGuarantee::*;
     use super::*;
 
     #[test]
-    fn the_guarantee_follows_from_the_settings() {
-        for (durability, replicas, members, expected) in [
-            ("", "2", 3, Unknown),
-            ("async", "2", 3, NotFlushed),
-            ("REQUEST", "0", 1, FlushedOnOne),
-            ("request", "0", 3, FlushedOnOne),
-            ("request", "2", 3, FlushedOnAll),
-        ] {
-            let settings =
-                [(DURABILITY.into(), durability.into()), (REPLICAS.into(), replicas.into())];
-            assert_eq!(guarantees(&settings.into(), members).write, expected);
-        }
-    }
-
-    #[test]
-    fn a_node_that_keeps_its_data_in_memory_takes_the_guarantee_away() {
-        for (kinds, expected) in [
-            (["ext4", "xfs"], FlushedOnOne),
-            (["ext4", "tmpfs"], Unknown),
-            (["ramfs", "tmpfs"], NotFlushed),
-        ] {
-            let [a, b] = kinds.map(|kind| json!({ "fs": { "data": [{ "type": kind }] } }));
-            let mut found = guarantees(&[(DURABILITY.into(), "request".into())].into(), 1);
-            heed_filesystems(&mut found, &json!({ "nodes": { "a": a, "b": b } }));
-            assert_eq!(found.write, expected);
-        }
+    fn data_folders_in_memory_are_counted() {
+        let kinds = ["ramfs", "ext4", "tmpfs"];
+        let [a, b, c] = kinds.map(|kind| json!({ "fs": { "data": [{ "type": kind }] } }));
+        let found = json!(data_folders(&json!({ "nodes": { "a": a, "b": b, "c": c } })));
+        assert_eq!([&found["folders_in_memory"], &found["folders_on_disk"]], [2, 1]);
     }
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::broker::Broker;
 use crate::database::Observation;
-use crate::model::{Guarantees, Member, ReadConsistency, Role, Server, WriteGuarantee};
+use crate::model::{Durability, Member, Role, Server};
 
 const SETTINGS: [&str; 3] = ["erlang_version", "default_queue_type", "rates_mode"];
 
@@ -89,7 +89,8 @@ impl Broker {
 
 /// Each queue is then checked to have a voter on every node, and its leader on the first.
 pub async fn observe(broker: &Broker) -> Result<Observation> {
-    let (overview, nodes) = (broker.overview().await?, broker.nodes().await?);
+    let overview = broker.overview().await?;
+    let nodes = broker.nodes().await?;
     let member = |node| Member {
         name: broker.name(node),
         role: if node == 0 { Role::Primary } else { Role::Follower },
@@ -99,24 +100,8 @@ pub async fn observe(broker: &Broker) -> Result<Observation> {
     let settings: BTreeMap<String, String> =
         SETTINGS.into_iter().filter_map(|name| Some((name.into(), said(name)?))).collect();
     let version = said("rabbitmq_version").context("the server gave no version")?;
-    // Our own nodes are all configured alike.
-    let speaks_for_all = nodes.len() == 1 || !broker.own_nodes.is_empty();
-    let (write, remark) = match (broker.configuration().await?.flushes(), nodes.len()) {
-        (Some(false), _) => (WriteGuarantee::NotFlushed, ", which do not wait for its log's flush"),
-        (None, _) => {
-            (WriteGuarantee::Unknown, "; only an administrator sees if its log is flushed")
-        }
-        _ if !speaks_for_all => {
-            (WriteGuarantee::Unknown, "; the followers' settings were not seen")
-        }
-        (_, 2) => (WriteGuarantee::FlushedOnAll, ""),
-        (_, 3) => (WriteGuarantee::FlushedOnTwoOfThree, ""),
-        _ => (WriteGuarantee::FlushedOnOne, ""),
-    };
-    let basis =
-        format!("publisher confirms from a quorum queue with {} voters{remark}", nodes.len());
     Ok(Observation {
-        guarantees: Guarantees { write, read: ReadConsistency::Primary, basis },
+        durability: Durability::RabbitMq { flushes: broker.configuration().await?.flushes() },
         members: (0..nodes.len()).map(member).collect(),
         links: nodes,
         server: Server { version: format!("RabbitMQ {version}"), debug_build: false, settings },

@@ -4,14 +4,12 @@ use anyhow::{Context, Result, bail, ensure};
 use redis::{Pipeline, Value};
 
 use super::connection::Servers;
-use crate::database::is_weakened;
-use crate::model::WriteGuarantee;
+use crate::database::{Settings, is_weakened};
+use crate::judge::flushes_each_write;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Awaited {
     Nothing,
-    /// Nothing either. The primary has a log, and does not show when it flushes that.
-    Unseen,
     /// The flush of the primary's append-only file, and of this many replicas'.
     Flush {
         replicas: i64,
@@ -19,48 +17,22 @@ pub enum Awaited {
 }
 
 impl Awaited {
-    /// The most that the servers confirm without waiting for a timer, and what it follows from.
-    pub async fn on(servers: &Servers) -> Result<(Awaited, String)> {
-        let (mut flushing, mut basis) = (Vec::new(), Vec::new());
+    /// The most that the servers confirm without waiting for a timer, and each one's settings.
+    pub async fn on(servers: &Servers) -> Result<(Awaited, Vec<Settings>)> {
+        let mut all = Vec::new();
         for server in 0..servers.count() {
             let mut admin = servers.admin(server).await?;
-            let settings = admin.settings(&["appendonly", "appendfsync"]).await?;
-            let (flushes, seen) = match (settings.get("appendonly"), settings.get("appendfsync")) {
-                ("", _) | (_, "") if admin.info().await?.get("aof_enabled") == "0" => {
-                    (Some(false), "has appendonly no".into())
-                }
-                ("", _) | (_, "") => (None, "does not show its settings".into()),
-                (log, flush) => (
-                    Some((log, flush) == ("yes", "always")),
-                    format!("has appendonly {log}, appendfsync {flush}"),
-                ),
-            };
-            flushing.push(flushes);
-            basis.push(format!("{} {seen}", servers.name(server)));
-        }
-        let all_flush = flushing.iter().all(|flushes| *flushes == Some(true));
-        let replicas = (servers.count() > 1 && all_flush && !is_weakened()).into();
-        let (awaited, command) = match flushing[0] {
-            Some(true) => {
-                (Awaited::Flush { replicas }, format!("WAITAOF 1 {replicas} with each write"))
+            let mut settings = admin.settings(&["appendonly", "appendfsync"]).await?.0;
+            // A server that hides its settings still shows whether it has a log.
+            if settings.len() < 2 && admin.info().await?.get("aof_enabled") == "0" {
+                settings.insert("appendonly".into(), "no".into());
             }
-            Some(false) => (Awaited::Nothing, "no WAITAOF".into()),
-            None => (Awaited::Unseen, "no WAITAOF".into()),
-        };
-        Ok((awaited, format!("{command}; {}", basis.join("; "))))
-    }
-
-    /// The strongest of the method's guarantees that is sure to hold. Any replica can confirm a
-    /// write, so it matters whether all of them were asked.
-    pub fn guarantee(self, members: usize, all_asked: bool) -> WriteGuarantee {
-        match (self, members) {
-            (Awaited::Nothing, _) => WriteGuarantee::NotFlushed,
-            (Awaited::Unseen, _) => WriteGuarantee::Unknown,
-            (Awaited::Flush { replicas: 1 }, _) if !all_asked => WriteGuarantee::Unknown,
-            (Awaited::Flush { replicas: 1 }, 2) => WriteGuarantee::FlushedOnAll,
-            (Awaited::Flush { replicas: 1 }, 3) => WriteGuarantee::FlushedOnTwoOfThree,
-            _ => WriteGuarantee::FlushedOnOne,
+            all.push(settings);
         }
+        let flushes = |settings: &Settings| flushes_each_write(settings) == Some(true);
+        let replicas = (all.len() > 1 && all.iter().all(flushes) && !is_weakened()).into();
+        let awaited = if flushes(&all[0]) { Awaited::Flush { replicas } } else { Awaited::Nothing };
+        Ok((awaited, all))
     }
 
     /// Puts the wait behind a write. It covers only the writes of its own connection, and would
@@ -111,14 +83,5 @@ mod tests {
         assert_eq!(confirmed(1, [0, 2]), None);
         assert_eq!(confirmed(1, [1, 1]), Some(Value::Okay));
         assert!(Awaited::Flush { replicas: 0 }.confirmed(vec![Value::Okay]).is_err());
-    }
-
-    #[test]
-    fn one_replica_of_many_is_no_quorum() {
-        use WriteGuarantee::*;
-        assert_eq!(
-            [1, 2, 3, 4].map(|members| Awaited::Flush { replicas: 1 }.guarantee(members, true)),
-            [FlushedOnOne, FlushedOnAll, FlushedOnTwoOfThree, FlushedOnOne]
-        );
     }
 }

@@ -149,7 +149,7 @@ pub async fn remove_library(admin: &mut Connection, name: &str) -> Result<()> {
 impl Writer {
     /// Sends commands, and behind them the wait, if there is one. Returns the last one's answer.
     pub async fn write(&mut self, commands: &[&Cmd]) -> Result<Value> {
-        if let (Awaited::Nothing | Awaited::Unseen, [command]) = (self.awaited, commands) {
+        if let (Awaited::Nothing, [command]) = (self.awaited, commands) {
             return self.connection.send(command).await;
         }
         // The driver's pipeline owns its commands, so these cannot be used again.

@@ -17,7 +17,6 @@ mod vectors;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use self::acknowledgement::Awaited;
 use self::connection::Servers;
 use self::keys::Keys;
 use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
@@ -82,11 +81,6 @@ impl Database for Redis {
 
     async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
         hazards::hazards(&Servers::at(site)?, demand).await
-    }
-
-    async fn may_await_followers(&self, site: &Site) -> Result<bool> {
-        let (awaited, _) = Awaited::on(&Servers::at(site)?).await?;
-        Ok(awaited == Awaited::Flush { replicas: 1 })
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {

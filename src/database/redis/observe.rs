@@ -8,7 +8,7 @@ use super::Redis;
 use super::acknowledgement::Awaited;
 use super::connection::{Facts, Servers};
 use crate::database::Observation;
-use crate::model::{Guarantees, Member, ReadConsistency, Role, Server};
+use crate::model::{Durability, Member, Replicas, Role, Server};
 
 /// What matters most. Others may hold passwords, addresses or paths.
 const SETTINGS: [&str; 16] = [
@@ -52,16 +52,15 @@ pub async fn observe(target: &Redis, servers: &Servers) -> Result<Observation> {
 
     let mut settings = admin.settings(&SETTINGS).await?.0;
     settings.insert("tls".into(), if servers.uses_tls() { "on" } else { "off" }.into());
-    let (awaited, mut basis) = Awaited::on(servers).await?;
-    if !all_asked && awaited == (Awaited::Flush { replicas: 1 }) {
-        basis += "; a replica that was not asked may confirm a write";
-    }
+    let (awaited, mut logs) = Awaited::on(servers).await?;
+    settings.extend(logs.remove(0));
+    let names = (1..servers.count()).map(|replica| servers.name(replica).to_owned());
     Ok(Observation {
-        guarantees: Guarantees {
-            write: awaited.guarantee(members.len(), all_asked),
-            read: ReadConsistency::Primary,
-            basis,
-        },
+        durability: Durability::Redis(Replicas {
+            awaited: awaited == Awaited::Flush { replicas: 1 },
+            unseen: !all_asked,
+            settings: names.zip(logs).collect(),
+        }),
         members,
         links,
         server: Server { version, debug_build: false, settings },
@@ -70,9 +69,11 @@ pub async fn observe(target: &Redis, servers: &Servers) -> Result<Observation> {
 
 /// Fails unless the other hosts are distinct replicas. Returns whether the primary has no others.
 async fn ask_replicas(servers: &Servers, primary: &Facts) -> Result<bool> {
-    let (mut seen, mut cascades) = (BTreeSet::new(), false);
+    let mut seen = BTreeSet::new();
+    let mut cascades = false;
     for replica in 1..servers.count() {
-        let (name, info) = (servers.name(replica), servers.admin(replica).await?.info().await?);
+        let name = servers.name(replica);
+        let info = servers.admin(replica).await?.info().await?;
         ensure!(
             info.get("role") == "slave"
                 && info.get("master_replid") == primary.get("master_replid"),

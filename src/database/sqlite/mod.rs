@@ -19,7 +19,7 @@ use rusqlite::types::Value;
 
 use self::files::Files;
 use super::{Cause, Database, Lack, Observation, Opener, Site, Topology};
-use crate::model::{Guarantees, INVENTORY, Member, ReadConsistency, Role, Server, WriteGuarantee};
+use crate::model::{Durability, INVENTORY, Member, Role, Server};
 use crate::workload::doc::Documents;
 use crate::workload::graph::Graphs;
 use crate::workload::series::Series;
@@ -69,19 +69,8 @@ impl Database for Sqlite {
         let options = "SELECT group_concat(compile_options, ' ') FROM pragma_compile_options";
         settings
             .insert("compile_options".into(), connection.query_row(options, (), |row| row.get(0))?);
-        let (journal, synchronous) = (&settings["journal_mode"], &settings["synchronous"]);
-        // 2 is FULL and 3 is EXTRA.
-        let flushed = journal == "wal" && ["2", "3"].contains(&synchronous.as_str());
         Ok(Observation {
-            guarantees: Guarantees {
-                write: if flushed {
-                    WriteGuarantee::FlushedOnOne
-                } else {
-                    WriteGuarantee::NotFlushed
-                },
-                read: ReadConsistency::Primary,
-                basis: format!("journal_mode={journal}, synchronous={synchronous}"),
-            },
+            durability: Durability::Sqlite,
             members: vec![Member { name: NODE.into(), role: Role::Primary, state: None }],
             links: Vec::new(),
             server: Server {

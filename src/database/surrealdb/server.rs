@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::connection::{Connection, Endpoint, key};
 use super::url;
 use crate::database::{Observation, Site, plain_http};
-use crate::model::{self, Guarantees, Member, QueryPlan, ReadConsistency, Role, WriteGuarantee};
+use crate::model::{self, Durability, Member, QueryPlan, Role};
 use crate::workload::Store;
 
 pub const USER: &str = "dbassay";
@@ -111,16 +111,6 @@ impl Server {
         let version = self.endpoint.connect().await?.call("version", "[]").await?;
         let version = version.as_str().and_then(|text| text.strip_prefix("surrealdb-"));
         let version = format!("SurrealDB {}", version.context("the server is not SurrealDB")?);
-        let (write, basis) = match self.own_node {
-            Some(_) => (
-                WriteGuarantee::FlushedOnOne,
-                "started on SurrealKV with sync=every, which the server does not report back",
-            ),
-            None => (
-                WriteGuarantee::Unknown,
-                "the server reports neither its storage engine nor whether it flushes",
-            ),
-        };
         Ok(Observation {
             server: model::Server { version, debug_build: false, settings: BTreeMap::new() },
             members: vec![Member {
@@ -128,7 +118,7 @@ impl Server {
                 role: Role::Primary,
                 state: None,
             }],
-            guarantees: Guarantees { write, read: ReadConsistency::Primary, basis: basis.into() },
+            durability: Durability::SurrealDb,
             links: Vec::new(),
         })
     }
