@@ -1,6 +1,6 @@
 //! Whether this is the build that made a run, and how to get that one.
 
-use super::differing;
+use super::difference::differing;
 use crate::image::Lock;
 use crate::model::{BundleParts, Provenance};
 

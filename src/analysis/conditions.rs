@@ -1,34 +1,48 @@
 //! No winner among unequals: what must match before two timings say anything.
 
-use super::Difference;
-use crate::model::{
-    CaseResult, CellRecord, Flag, Host, Mode, Pace, Parameters, Profile, Summary, WriteGuarantee,
-};
+use super::difference::{Difference, shown};
+use super::part::RunPart;
+use crate::model::{CellRecord, Flag, Host, Mode, Parameters, Profile, Summary, WriteGuarantee};
+
+/// Disks whose flush rates differ by more than this factor are named.
+const OTHER_DISK: f64 = 1.5;
 
 /// Why a figure gets no verdict.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Obstacle {
+pub struct Caveat {
     /// A word or two, to stand beside the figure.
     pub name: String,
     pub detail: String,
+    pub flag: Option<Flag>,
 }
 
-impl Obstacle {
-    pub(super) fn new(name: &str, detail: &str) -> Obstacle {
-        Obstacle { name: name.into(), detail: format!("{name}: {detail}") }
+impl Caveat {
+    pub(super) fn new(name: &str, detail: &str) -> Caveat {
+        Caveat { name: name.into(), detail: format!("{name}: {detail}"), flag: None }
     }
 }
 
-impl From<Difference> for Obstacle {
-    fn from(difference: Difference) -> Obstacle {
+impl From<Difference> for Caveat {
+    fn from(difference: Difference) -> Caveat {
         let name = match (difference.what, difference.values[0].as_str()) {
             ("runtime", "embedded") => "embedded".into(),
             ("write guarantee", "unknown") => "unknown guarantee".into(),
             ("write guarantee", own) => own.into(),
             (what, _) => format!("other {what}"),
         };
-        Obstacle { name, detail: difference.against() }
+        Caveat { name, detail: difference.against(), flag: None }
     }
+}
+
+/// How the conditions and the work of `a` differ from those of `b`.
+pub fn differences(a: &RunPart, b: &RunPart) -> Vec<Caveat> {
+    let all = unequal(a.record, b.record).into_iter().chain(other_work(a, b));
+    let indexes = match (a.keeps_indexes, b.keeps_indexes) {
+        (true, false) => Some(Caveat::new("more indexes", "its writes keep up secondary ones")),
+        (false, true) => Some(Caveat::new("fewer indexes", "its writes keep up no secondary ones")),
+        _ => None,
+    };
+    all.map(Caveat::from).chain(indexes).collect()
 }
 
 /// Kernels reserve slightly different amounts of the same memory.
@@ -36,8 +50,8 @@ fn gibibytes(record: &CellRecord) -> u64 {
     (record.machine.memory_bytes as f64 / f64::from(1 << 30)).round() as u64
 }
 
-/// The differences that bar a comparison, the weightiest first.
-pub(super) fn unequal(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
+/// The differences in conditions that bar a comparison, the weightiest first.
+pub fn unequal(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
     let write = |record: &CellRecord| record.guarantees.as_ref().map(|found| found.write);
     let read = |record: &CellRecord| record.guarantees.as_ref().map(|found| found.read);
     let unconfirmed = |record: &CellRecord| match &record.unconfirmed[..] {
@@ -77,122 +91,104 @@ pub(super) fn unequal(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
     all.into_iter().flatten().collect()
 }
 
-/// How the work of two cases of one name differs. How often it was repeated is no part of it.
-pub(super) fn other_work(a: &CaseResult, b: &CaseResult) -> Vec<Difference> {
-    let (ours, theirs) = (&a.parameters, &b.parameters);
-    let pace = |of: fn(Pace) -> Option<u64>| [ours, theirs].map(|side| side.pace.and_then(of));
-    let differ = |what, [ours, theirs]: [Option<u64>; 2]| Difference::of(what, ours, theirs);
+/// How often the work was repeated is no part of it.
+fn other_work(a: &RunPart, b: &RunPart) -> impl Iterator<Item = Difference> {
+    let method = Difference::of("method", a.result.method_version, b.result.method_version);
+    let (a, b) = (&a.result.parameters, &b.result.parameters);
+    let duration = |of: &Parameters| of.timed().map(|time| time.as_micros());
+    let limit = |of: &Parameters| of.pace?.p99_limit_us;
+    let hash = |of: &Parameters| {
+        format!("{:.12}", crate::image::sha256(shown(&(&of.scripts, &of.ycsb)).as_bytes()))
+    };
     let all = [
-        Difference::of("method", a.method_version, b.method_version),
-        Difference::of("profile", ours.profile, theirs.profile),
-        Difference::of("schedule", &ours.schedule, &theirs.schedule),
-        Difference::of("records", ours.records, theirs.records),
-        Difference::of("operations", ours.operations, theirs.operations),
-        Difference::of("clients", ours.clients, theirs.clients),
-        Difference::of("lane", ours.lane, theirs.lane),
-        Difference::of("seed", ours.seed, theirs.seed),
-        Difference::of(
-            "duration in µs",
-            ours.timed().map(|time| time.as_micros()),
-            theirs.timed().map(|time| time.as_micros()),
-        ),
-        Difference::of("scripts or properties", own_work(ours), own_work(theirs)),
-        differ("rate", pace(|pace| Some(pace.rate))),
-        differ("backlog in µs", pace(|pace| Some(pace.backlog_us))),
-        differ("p99 limit in µs", pace(|pace| pace.p99_limit_us)),
+        method,
+        Difference::of("profile", a.profile, b.profile),
+        Difference::of("schedule", &a.schedule, &b.schedule),
+        Difference::of("records", a.records, b.records),
+        Difference::of("operations", a.operations, b.operations),
+        Difference::of("clients", a.clients, b.clients),
+        Difference::of("lane", a.lane, b.lane),
+        Difference::of("seed", a.seed, b.seed),
+        Difference::of("duration in µs", duration(a), duration(b)),
+        Difference::of("scripts or properties", hash(a), hash(b)),
+        Difference::of("rate", a.pace.map(|p| p.rate), b.pace.map(|p| p.rate)),
+        Difference::of("backlog in µs", a.pace.map(|p| p.backlog_us), b.pace.map(|p| p.backlog_us)),
+        Difference::of("p99 limit in µs", limit(a), limit(b)),
     ];
-    all.into_iter().flatten().collect()
-}
-
-fn own_work(Parameters { scripts, ycsb, .. }: &Parameters) -> String {
-    format!("{:.12}", crate::image::sha256(super::shown(&(scripts, ycsb)).as_bytes()))
+    all.into_iter().flatten()
 }
 
 /// The differences that a reader should know of, though they bar nothing.
-pub(super) fn noteworthy(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
-    let version = |record: &CellRecord| record.server.as_ref().map(|server| server.version.clone());
+pub fn noteworthy(a: &RunPart, b: &RunPart) -> Vec<Difference> {
+    let flushes = a.flushes_per_second.zip(b.flushes_per_second);
+    let flushes = flushes.filter(|(a, b)| (a / b).max(b / a) > OTHER_DISK);
+    let server = Difference::of("server", a.server_version(), b.server_version());
+    let (a, b) = (a.record, b.record);
     let all = [
         Difference::of("kernel", &a.machine.kernel, &b.machine.kernel),
         Difference::of("system", &a.machine.operating_system, &b.machine.operating_system),
         Difference::of("runtime version", &a.runtime_version, &b.runtime_version),
-        Difference::of("server", version(a), version(b)),
+        server.filter(|_| a.target == b.target),
+        flushes.and_then(|(a, b)| Difference::of("disk flushes a second", a as u64, b as u64)),
+        Difference::of("runner", &a.provenance.binary_sha256, &b.provenance.binary_sha256),
     ];
     all.into_iter().flatten().collect()
 }
 
 /// What is wrong with a result's timings, however often it is repeated.
-pub(super) fn blemishes(record: &CellRecord, result: &CaseResult) -> Vec<Obstacle> {
-    let smoke = (result.parameters.profile == Profile::Smoke)
-        .then(|| Obstacle::new("smoke profile", "it checks the set-up and is too small to time"));
-    let flags = barring_flags(result).map(|flag| Obstacle::new(flag.name(), flag.advice()));
-    let foreign = (record.runtime == Some(Mode::Url))
-        .then(|| Obstacle::new("--url server", "its machine and its limits are unknown"));
-    smoke.into_iter().chain(flags).chain(foreign).chain(unknown_guarantee(record)).collect()
-}
-
-/// Two guarantees that are unknown are not thereby equal.
-pub(super) fn unknown_guarantee(record: &CellRecord) -> Option<Obstacle> {
-    let unknown = record.guarantees.as_ref().filter(|found| found.write == WriteGuarantee::Unknown);
-    unknown.map(|found| Obstacle::new("unknown guarantee", &found.basis))
+pub fn caveats(RunPart { record, result, .. }: &RunPart) -> Vec<Caveat> {
+    let mut all = Vec::new();
+    if result.parameters.profile == Profile::Smoke {
+        all.push(Caveat::new("smoke profile", "it checks the set-up and is too small to time"));
+    }
+    for &flag in result.flags.iter().filter(|flag| flag.bars()) {
+        all.push(Caveat { flag: Some(flag), ..Caveat::new(flag.name(), flag.advice()) });
+    }
+    if record.runtime == Some(Mode::Url) {
+        all.push(Caveat::new("--url server", "its machine and its limits are unknown"));
+    }
+    // Two guarantees that are unknown are not thereby equal.
+    let unknown = record.guarantees.iter().filter(|found| found.write == WriteGuarantee::Unknown);
+    all.extend(unknown.map(|found| Caveat::new("unknown guarantee", &found.basis)));
+    all
 }
 
 /// What keeps an open loop's p99 from being the database's, or from being sure.
-pub(super) fn open_loop(parameters: &Parameters, summary: &Summary) -> Vec<Obstacle> {
-    let (Some(open), latency) = (&summary.open, &summary.all.latency_us) else { return Vec::new() };
+pub fn open_loop_caveats(parameters: &Parameters, summary: &Summary) -> Vec<Caveat> {
+    let Some(open) = &summary.open else { return Vec::new() };
+    let lags = open.lag_us.p99 > summary.all.latency_us.p99 / 4;
+    let few = summary.all.latency_us.few_samples.iter().any(|few| few == "p99");
     let all = [
-        (parameters.is_search(), "one search", "the rate that it found has no interval"),
+        (parameters.is_search(), "one search", "another search may end in another bracket"),
         (!open.sustained, "not sustained", "the answers fell behind the arrivals"),
-        (
-            open.lag_us.p99 > latency.p99 / 4,
-            "harness lag",
-            "at p99 it is over a quarter of the latency",
-        ),
-        (
-            latency.few_samples.iter().any(|few| few == "p99"),
-            "few samples",
-            "fewer than ten lie beyond its p99; raise --duration",
-        ),
+        (lags, "harness lag", "at p99 it is over a quarter of the latency"),
+        (few, "few samples", "fewer than ten lie beyond its p99; raise --duration"),
     ];
     let found = all.into_iter().filter(|(holds, ..)| *holds);
-    found.map(|(_, name, detail)| Obstacle::new(name, detail)).collect()
-}
-
-fn barring_flags(result: &CaseResult) -> impl Iterator<Item = &Flag> {
-    result.flags.iter().filter(|flag| flag.bars())
-}
-
-/// Why a result's timings cannot be held against any other's.
-pub fn unfit(result: &CaseResult) -> Option<String> {
-    if result.parameters.profile == Profile::Smoke {
-        return Some("smoke profile".into());
-    }
-    let mut open = result.summary.iter().flat_map(|found| open_loop(&result.parameters, found));
-    let flag = barring_flags(result).next().map(Flag::to_string);
-    let flag = flag.or(open.next().map(|obstacle| obstacle.name));
-    flag.or_else(|| (result.repetitions.len() < 2).then(|| "one repetition".into()))
+    found.map(|(_, name, detail)| Caveat::new(name, detail)).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::{Latency, OpenSummary};
+    use crate::model::{CaseResult, Latency, OpenSummary};
 
     #[test]
     fn an_open_loop_is_ranked_only_on_a_sure_p99_of_the_databases_own() {
         let file = include_str!("../../tests/formats/1/postgres/doc-rf3/mixed-crud.json");
         let case: CaseResult = serde_json::from_str(file).unwrap();
         let latency = |p99| Latency { p50: 1, p95: 1, p99, max: p99, few_samples: Vec::new() };
-        let obstacles = |sustained, lag, few: &[&str]| {
+        let names = |sustained, lag, few: &[&str]| {
             let mut summary = case.summary.clone().unwrap();
             let few_samples = few.iter().map(|name| name.to_string()).collect();
             summary.all.latency_us = Latency { few_samples, ..latency(1000) };
             summary.open =
                 Some(OpenSummary { sustained, service_us: latency(900), lag_us: latency(lag) });
-            let found = open_loop(&case.parameters, &summary).into_iter();
-            found.map(|obstacle| obstacle.name).collect::<Vec<_>>().join(", ")
+            let found = open_loop_caveats(&case.parameters, &summary).into_iter();
+            found.map(|caveat| caveat.name).collect::<Vec<_>>().join(", ")
         };
-        assert_eq!(obstacles(true, 250, &[]), "");
-        assert_eq!(obstacles(false, 250, &[]), "not sustained");
-        assert_eq!(obstacles(true, 251, &["p99"]), "harness lag, few samples");
+        assert_eq!(names(true, 250, &[]), "");
+        assert_eq!(names(false, 250, &[]), "not sustained");
+        assert_eq!(names(true, 251, &["p99"]), "harness lag, few samples");
     }
 }

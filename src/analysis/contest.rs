@@ -1,40 +1,42 @@
 //! All targets in one case: those that are equals are ranked, and the rest stand beside them.
 
-use super::{Entry, Obstacle, Ratio, Speed};
-use crate::model::{Cell, INVENTORY, Spread};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::comparison::{Comparison, Verdict};
+use super::conditions::Caveat;
+use super::difference::{distinct, grouped};
+use super::entry::Entry;
+use super::ratio::Ratio;
+use crate::model::{Cell, INVENTORY};
 
 pub struct Contest<'a> {
     pub cell: &'a Cell,
     pub case: &'a str,
     /// Each group of equals, the largest first and each by speed; then the rest, by name.
-    pub rows: Vec<Row<'a>>,
+    pub rows: Vec<Standing<'a>>,
 }
 
-pub struct Row<'a> {
+pub struct Standing<'a> {
     /// The target, and its run if the target has several rows.
     pub name: String,
     pub entry: Entry<'a>,
-    pub place: Place,
-}
-
-/// A lower bound's least speed over that of the fastest equal with an exact figure.
-pub struct Lead<'a> {
-    pub row: &'a Row<'a>,
-    pub over: &'a Row<'a>,
-    pub least: f64,
-}
-
-pub enum Place {
-    Ranked {
-        group: usize,
-        /// One more than the number of equals that are sure to be faster.
-        rank: usize,
-        /// The group's highest speed over this one. Absent for that one itself.
-        behind: Option<Ratio>,
-    },
-    /// With no obstacle if no other target has a figure.
-    Aside(Vec<Obstacle>),
-    NoThroughput,
+    /// The group of equals in which it is ranked.
+    pub group: Option<usize>,
+    /// One more than the number of equals that are sure to be faster.
+    pub rank: Option<usize>,
+    /// The group's highest speed over this one. Absent for that one itself.
+    pub behind: Option<Ratio>,
+    /// Whether it is sure to be faster than all its equals, and cannot be outrun.
+    pub is_winner: bool,
+    /// By a lower bound that is above it, or by an equal whose true speed is not known.
+    pub may_be_outrun: bool,
+    /// Why its figure has no rank.
+    pub caveats: Vec<Caveat>,
+    /// For a lower bound that is ahead of all its equals: the fastest of them, and the least lead.
+    pub lead: Option<(String, f64)>,
+    /// Where targets took turns: the baseline, and this one held against it.
+    pub against_baseline: Option<(String, Comparison)>,
 }
 
 /// Cells in the inventory's order, and their cases in the order in which they first appear.
@@ -43,148 +45,173 @@ pub fn contests<'a>(mut entries: Vec<Entry<'a>>) -> Vec<Contest<'a>> {
         let Cell { family, nodes } = &entry.result().cell;
         (INVENTORY.families.iter().take_while(|known| known.name != *family).count(), *nodes)
     });
-    let cells = classes(entries, |a, b| a.result().cell == b.result().cell).into_iter();
-    let cases = cells.flat_map(|cell| classes(cell, |a, b| a.result().case == b.result().case));
+    let cells = grouped(entries, |a, b| a.result().cell == b.result().cell).into_iter();
+    let cases = cells.flat_map(|cell| grouped(cell, |a, b| a.result().case == b.result().case));
     cases.map(Contest::of).collect()
 }
 
-fn classes<T>(items: Vec<T>, alike: impl Fn(&T, &T) -> bool) -> Vec<Vec<T>> {
-    let mut classes: Vec<Vec<T>> = Vec::new();
-    for item in items {
-        match classes.iter_mut().find(|class| class.iter().all(|member| alike(member, &item))) {
-            Some(class) => class.push(item),
-            None => classes.push(vec![item]),
+/// The cases that each target won, the target with most first.
+pub fn wins<'a>(contests: &[Contest<'a>]) -> Vec<(&'a str, Vec<&'a str>)> {
+    let mut wins: BTreeMap<&str, Vec<&str>> = BTreeMap::new();
+    for contest in contests {
+        for target in distinct(contest.winners().map(|row| &row.entry.result().target)) {
+            wins.entry(target).or_default().push(contest.case);
         }
     }
-    classes
+    let mut wins = Vec::from_iter(wins);
+    wins.sort_by_key(|(_, cases)| Reverse(cases.len()));
+    wins
 }
 
 impl<'a> Contest<'a> {
     fn of(mut entries: Vec<Entry<'a>>) -> Contest<'a> {
         // So that the order in which runs are named decides nothing.
-        entries.sort_by_key(|entry| &entry.result().target);
-        let speeds: Vec<Option<Spread>> = entries.iter().map(Entry::speed).collect();
-        let measured = entries.iter().zip(&speeds);
-        let measured = measured.filter_map(|(entry, speed)| Some((entry, speed.as_ref()?)));
-        let measured: Vec<(&Entry, &Spread)> = measured.collect();
-        let fit = measured.iter().copied().filter(|(entry, _)| entry.unfit().is_empty());
-        let mut groups = classes(fit.collect(), |a, b| a.0.unlike(b.0).is_empty());
-        groups.retain(|group| group.len() > 1);
-        groups.sort_by_key(|group| std::cmp::Reverse(group.len()));
-
-        let mut placed: Vec<(&Entry, Place)> = Vec::new();
-        for (group, members) in groups.iter_mut().enumerate() {
-            members.sort_by(|a, b| b.1.mean.total_cmp(&a.1.mean));
-            for (index, (entry, _)) in members.iter().enumerate() {
-                let ratios = || members[..index].iter().filter_map(|(other, _)| other.over(entry));
-                let rank = 1 + ratios().filter(|ratio| ratio.speed() == Speed::Faster).count();
-                placed.push((entry, Place::Ranked { group, rank, behind: ratios().next() }));
-            }
-        }
-        // Differences are told against the ranked, or else against the commonest conditions.
-        let peers =
-            |entry: &Entry| measured.iter().filter(|m| entry.unlike(m.0).is_empty()).count();
-        for (entry, _) in &measured {
-            if placed.iter().any(|(ranked, _)| std::ptr::eq(*ranked, *entry)) {
-                continue;
-            }
-            let others = measured.iter().map(|m| m.0).filter(|other| !std::ptr::eq(*other, *entry));
-            let usual = others.max_by_key(|other| (peers(other), entry.unlike(other).is_empty()));
-            let reference = groups.first().map(|group| group[0].0).or(usual);
-            let unlike = reference.map(|other| entry.unlike(other)).unwrap_or_default();
-            let mut obstacles = [unlike, entry.unfit()].concat();
-            if obstacles.is_empty() && reference.is_some() {
-                obstacles.push(Obstacle::new("no equal", "no other figure is fit to compare"));
-            }
-            placed.push((entry, Place::Aside(obstacles)));
-        }
-        let rest = entries.iter().filter(|entry| entry.rate().is_none());
-        placed.extend(rest.map(|entry| (entry, Place::NoThroughput)));
-
-        let row = |(entry, place): (&Entry<'a>, Place)| {
-            let target = &entry.result().target;
-            let name = match entries.iter().filter(|e| e.result().target == *target).count() {
-                1 => target.clone(),
-                _ => format!("{target} (run {})", entry.parts[0].run + 1),
-            };
-            Row { name, entry: entry.clone(), place }
-        };
+        entries.sort_by_key(|entry| (entry.total.is_none(), &entry.result().target));
         let first = entries[0].result();
-        Contest {
-            cell: &first.cell,
-            case: &first.case,
-            rows: placed.into_iter().map(row).collect(),
+        let matrix = Matrix::of(&entries);
+        let names: Vec<String> = entries.iter().map(|entry| name(entry, &entries)).collect();
+        let groups = matrix.groups();
+        let mut rows = Vec::new();
+        for (row, entry) in entries.into_iter().enumerate() {
+            let group = groups.iter().position(|members| members.contains(&row));
+            let equals = group.map_or(&[][..], |group| &groups[group]);
+            let is_faster = |a: usize, b: usize| matrix.pairs[a][b].verdict() == Verdict::Faster;
+            let fastest = equals.first().copied().filter(|fastest| *fastest != row);
+            let is_ahead =
+                equals.first() == Some(&row) && equals[1..].iter().all(|&a| is_faster(a, row));
+            let may_be_outrun = group.is_some() && matrix.may_be_outrun(row);
+            let is_aside = group.is_none() && entry.total.is_some();
+            let baseline = matrix.baseline_of(row, &entry);
+            rows.push(Standing {
+                name: names[row].clone(),
+                group,
+                rank: group.map(|_| 1 + equals.iter().filter(|&&b| is_faster(row, b)).count()),
+                behind: fastest.map(|fastest| matrix.pairs[row][fastest].ratio),
+                is_winner: is_ahead && !may_be_outrun,
+                may_be_outrun,
+                caveats: if is_aside { matrix.caveats(row, &groups) } else { Vec::new() },
+                lead: matrix.lead(row).map(|(over, least)| (names[over].clone(), least)),
+                against_baseline: baseline
+                    .map(|a| (names[a].clone(), matrix.pairs[a][row].clone())),
+                entry,
+            });
         }
+        rows.sort_by(|a, b| match (a.group, b.group) {
+            (Some(x), Some(y)) => x.cmp(&y).then(speed(&b.entry).total_cmp(&speed(&a.entry))),
+            (x, y) => x.is_none().cmp(&y.is_none()),
+        });
+        Contest { cell: &first.cell, case: &first.case, rows }
     }
 
     /// Each group has two rows or more.
-    pub fn groups(&self) -> impl Iterator<Item = &[Row<'a>]> {
-        self.rows.chunk_by(|a, b| a.group() == b.group()).filter(|rows| rows[0].group().is_some())
+    pub fn groups(&self) -> impl Iterator<Item = &[Standing<'a>]> {
+        self.rows.chunk_by(|a, b| a.group == b.group).filter(|rows| rows[0].group.is_some())
     }
 
-    /// Of each group that has one, the row that is sure to be faster than all its equals.
-    pub fn winners(&self) -> impl Iterator<Item = &Row<'a>> {
-        self.groups().filter_map(Row::winner).filter(|row| !self.may_be_outrun(row))
+    pub fn winners(&self) -> impl Iterator<Item = &Standing<'a>> {
+        self.rows.iter().filter(|row| row.is_winner)
     }
 
-    /// By a lower bound that is above it, or by an equal whose true speed is not known.
-    pub fn may_be_outrun(&self, row: &Row) -> bool {
-        let speed = |entry: &Entry| entry.speed().map(|speed| speed.mean);
-        let mut bounds =
-            self.rows.iter().map(|row| &row.entry).filter(|entry| entry.is_lower_bound());
-        bounds
-            .any(|bound| speed(bound) > speed(&row.entry) || bound.is_bounded_equal_of(&row.entry))
+    /// The rows that have a throughput.
+    pub fn measured(&self) -> impl Iterator<Item = &Standing<'a>> {
+        self.rows.iter().filter(|row| row.entry.total.is_some())
     }
 
-    /// The lower bounds that are sure to be faster than all their equals with exact figures.
-    pub fn leads<'s>(&'s self) -> Vec<Lead<'s>> {
-        let lead = |row: &'s Row<'a>| {
-            let entry = &row.entry;
-            let equals = self.rows.iter().filter(|other| entry.is_bounded_equal_of(&other.entry));
-            let leads = equals
-                .map(|over| Some(Lead { row, over, least: entry.least_lead_over(&over.entry)? }));
-            let leads: Vec<Lead> = leads.collect::<Option<_>>()?;
-            leads.into_iter().min_by(|a, b| a.least.total_cmp(&b.least))
-        };
-        self.rows.iter().filter_map(lead).collect()
+    /// Whether a figure that is not comparable is better than a winner's.
+    pub fn has_better_than_winner(&self) -> bool {
+        let best = self.rows.iter().map(|row| speed(&row.entry)).fold(0.0, f64::max);
+        self.winners().any(|winner| speed(&winner.entry) < best)
     }
 }
 
-impl<'a> Row<'a> {
-    pub fn winner<'g>(group: &'g [Row<'a>]) -> Option<&'g Row<'a>> {
-        group.split_first().filter(|(_, rest)| rest.iter().all(Row::is_beaten)).map(|found| found.0)
-    }
-
-    pub fn group(&self) -> Option<usize> {
-        match self.place {
-            Place::Ranked { group, .. } => Some(group),
-            _ => None,
-        }
-    }
-
-    pub fn rank(&self) -> Option<usize> {
-        match self.place {
-            Place::Ranked { rank, .. } => Some(rank),
-            _ => None,
-        }
-    }
-
-    pub fn behind(&self) -> Option<Ratio> {
-        match self.place {
-            Place::Ranked { behind, .. } => behind,
-            _ => None,
-        }
-    }
-
+impl Standing<'_> {
     /// Whether the first of its group is sure to be faster.
     pub fn is_beaten(&self) -> bool {
-        self.behind().is_some_and(|ratio| ratio.speed() == Speed::Faster)
+        self.behind.is_some_and(|ratio| ratio.sure_lead().is_some())
+    }
+}
+
+fn speed(entry: &Entry) -> f64 {
+    entry.speed.as_ref().map_or(0.0, |speed| speed.mean)
+}
+
+fn name(entry: &Entry, all: &[Entry]) -> String {
+    let target = &entry.result().target;
+    match all.iter().filter(|other| other.result().target == *target).count() {
+        1 => target.clone(),
+        _ => format!("{target} (run {})", entry.parts[0].run + 1),
+    }
+}
+
+/// The entries that have a speed, which come first, each held against each.
+struct Matrix<'a> {
+    /// By A, then by B.
+    pairs: Vec<Vec<Comparison>>,
+    /// For each, how many had the same work and conditions.
+    peers: Vec<usize>,
+    targets: Vec<&'a str>,
+    speeds: Vec<f64>,
+    lower_bounds: Vec<usize>,
+    caveats: Vec<Vec<Caveat>>,
+}
+
+impl<'a> Matrix<'a> {
+    fn of(entries: &[Entry<'a>]) -> Matrix<'a> {
+        let entries = &entries[..entries.partition_point(|entry| entry.total.is_some())];
+        let against_all = |a| entries.iter().filter_map(|b| Comparison::of(a, b)).collect();
+        let pairs: Vec<Vec<Comparison>> = entries.iter().map(against_all).collect();
+        let peers = |of: &Vec<Comparison>| of.iter().filter(|c| c.differences.is_empty()).count();
+        Matrix {
+            peers: pairs.iter().map(peers).collect(),
+            pairs,
+            targets: entries.iter().map(|entry| entry.result().target.as_str()).collect(),
+            speeds: entries.iter().map(speed).collect(),
+            lower_bounds: (0..entries.len()).filter(|&row| entries[row].is_lower_bound()).collect(),
+            caveats: entries.iter().map(|entry| entry.caveats.clone()).collect(),
+        }
     }
 
-    pub fn obstacles(&self) -> &[Obstacle] {
-        match &self.place {
-            Place::Aside(obstacles) => obstacles,
-            _ => &[],
+    fn groups(&self) -> Vec<Vec<usize>> {
+        let mut groups = grouped(0..self.pairs.len(), |&a, &b| self.pairs[a][b].is_fair());
+        groups.retain(|group| group.len() > 1);
+        groups.sort_by_key(|group| Reverse(group.len()));
+        for group in &mut groups {
+            group.sort_by(|&a, &b| self.speeds[b].total_cmp(&self.speeds[a]));
         }
+        groups
+    }
+
+    fn may_be_outrun(&self, row: usize) -> bool {
+        self.lower_bounds.iter().any(|&bound| {
+            self.speeds[bound] > self.speeds[row] || self.pairs[bound][row].is_only_bounded(0)
+        })
+    }
+
+    fn lead(&self, row: usize) -> Option<(usize, f64)> {
+        let equals = self.pairs.get(row)?.iter().enumerate().filter(|(_, c)| c.is_only_bounded(0));
+        let leads = equals.map(|(over, comparison)| Some((over, comparison.least_lead(0)?)));
+        leads.collect::<Option<Vec<_>>>()?.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))
+    }
+
+    fn baseline_of(&self, row: usize, entry: &Entry) -> Option<usize> {
+        let baseline = entry.parts[0].turns?.baseline;
+        let pairs = self.pairs.get(row)?;
+        (0..pairs.len()).find(|&a| a != row && self.targets[a] == baseline && pairs[a].is_paired)
+    }
+
+    /// Differences are told against the ranked, or else against the commonest conditions.
+    fn caveats(&self, row: usize, groups: &[Vec<usize>]) -> Vec<Caveat> {
+        let pairs = &self.pairs[row];
+        let others = (0..pairs.len()).filter(|other| *other != row);
+        let usual = others.max_by_key(|&b| (self.peers[b], pairs[b].differences.is_empty()));
+        let Some(reference) = groups.first().map(|group| group[0]).or(usual) else {
+            return self.caveats[row].clone();
+        };
+        let Comparison { differences, caveats: [own, _], .. } = &pairs[reference];
+        let mut caveats = [&differences[..], own].concat();
+        if caveats.is_empty() {
+            caveats.push(Caveat::new("no equal", "no other figure is fit to compare"));
+        }
+        caveats
     }
 }

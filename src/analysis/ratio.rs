@@ -1,23 +1,7 @@
 //! The ratio of two speeds, and how sure it is.
 
-use crate::measure::{latency_of, spread, student_t};
-use crate::model::{Parameters, Repetition, Spread, Summary};
-
-/// What a result is judged by, the higher the better: its throughput, or at an offered rate the
-/// inverse of its p99. That is of the merged histograms, and varies as the repetitions' own do.
-pub(super) fn speed<'a>(
-    parameters: &Parameters,
-    summary: &Summary,
-    repetitions: impl IntoIterator<Item = &'a Repetition>,
-) -> Spread {
-    if parameters.offered_rate().is_none() {
-        return summary.all.per_second.clone();
-    }
-    let each = repetitions.into_iter().filter_map(|r| Some(latency_of(r).ok()?.p99 as f64));
-    let (each, mean) = (spread(&each.collect::<Vec<_>>()), 1.0 / summary.all.latency_us.p99 as f64);
-    let standard_deviation = each.standard_deviation.map(|found| found / each.mean * mean);
-    Spread { mean, standard_deviation, interval_95: None, ..each }
-}
+use crate::measure::{spread, student_t};
+use crate::model::Spread;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ratio {
@@ -26,14 +10,6 @@ pub struct Ratio {
     error: Option<(f64, usize)>,
     /// Of its verdict, and of the interval that is shown with it.
     pub confidence: f64,
-}
-
-/// What the interval of a ratio says of its top.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Speed {
-    Faster,
-    Slower,
-    Inconclusive,
 }
 
 impl Ratio {
@@ -52,7 +28,7 @@ impl Ratio {
     /// another chance of a false alarm, so they share the 5%.
     pub fn paired(ratios: impl Iterator<Item = f64>, comparisons: usize) -> Ratio {
         let logarithms = spread(&ratios.map(f64::ln).collect::<Vec<_>>());
-        let (count, deviation) = (logarithms.count, logarithms.standard_deviation);
+        let Spread { count, standard_deviation: deviation, .. } = logarithms;
         let error = deviation.map(|deviation| (deviation / (count as f64).sqrt(), count - 1));
         Ratio {
             value: logarithms.mean.exp(),
@@ -61,19 +37,24 @@ impl Ratio {
         }
     }
 
-    /// Absent if either side has a single repetition.
-    pub fn interval(&self, confidence: f64) -> Option<[f64; 2]> {
+    pub fn inverse(self) -> Ratio {
+        Ratio { value: 1.0 / self.value, ..self }
+    }
+
+    /// The one that decides its verdict. Absent if either side has a single repetition.
+    pub fn interval(&self) -> Option<[f64; 2]> {
+        self.interval_at(self.confidence)
+    }
+
+    pub fn interval_at(&self, confidence: f64) -> Option<[f64; 2]> {
         let (error, degrees) = self.error?;
         let factor = (student_t(confidence, degrees) * error).exp();
         Some([self.value / factor, self.value * factor])
     }
 
-    pub fn speed(&self) -> Speed {
-        match self.interval(self.confidence) {
-            Some([low, _]) if low > 1.0 => Speed::Faster,
-            Some([_, high]) if high < 1.0 => Speed::Slower,
-            _ => Speed::Inconclusive,
-        }
+    /// The low end of its interval, if that lies above 1.
+    pub fn sure_lead(&self) -> Option<f64> {
+        self.interval().map(|[low, _]| low).filter(|low| *low > 1.0)
     }
 }
 
@@ -89,18 +70,19 @@ mod tests {
     fn pairs_cancel_a_drift_and_many_comparisons_need_more_proof() {
         // The machine halves its speed, and B stays about 4% ahead.
         let (a, b) = ([100.0, 80.0, 60.0, 50.0], [106.0, 82.0, 63.0, 51.5]);
-        let paired =
-            |comparisons| Ratio::paired(b.iter().zip(a).map(|(b, a)| b / a), comparisons).speed();
-        assert_eq!(Ratio::of(&super::spread(&b), &super::spread(&a)).speed(), Speed::Inconclusive);
-        assert_eq!([paired(1), paired(8)], [Speed::Faster, Speed::Inconclusive]);
+        let paired = |comparisons| {
+            Ratio::paired(b.iter().zip(a).map(|(b, a)| b / a), comparisons).sure_lead()
+        };
+        assert_eq!(Ratio::of(&super::spread(&b), &super::spread(&a)).sure_lead(), None);
+        assert!(paired(1).is_some() && paired(8).is_none());
     }
 
     #[test]
     fn the_interval_is_welchs_on_the_logarithm() {
         // Both vary by 10%: an error of 0.0816 with 4 degrees of freedom, for which t is 2.776.
         let ratio = Ratio::of(&spread(200.0, Some(20.0)), &spread(100.0, Some(10.0)));
-        let [low, high] = ratio.interval(0.95).unwrap();
+        let [low, high] = ratio.interval().unwrap();
         assert!((low - 1.594).abs() < 0.001 && (high - 2.509).abs() < 0.001, "{low} {high}");
-        assert_eq!(Ratio::of(&spread(2.0, None), &spread(1.0, Some(0.1))).interval(0.95), None);
+        assert_eq!(Ratio::of(&spread(2.0, None), &spread(1.0, Some(0.1))).interval(), None);
     }
 }

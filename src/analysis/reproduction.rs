@@ -2,10 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use super::conditions::{noteworthy, unequal, unfit, unknown_guarantee};
-use super::ratio::{Ratio, speed};
+use super::build::build_differences;
+use super::comparison::Comparison;
+use super::conditions::{noteworthy, unequal};
+use super::entry::Entry;
+use super::ratio::Ratio;
 use crate::evidence::Verified;
-use crate::model::{CaseResult, Mode, Repetition, Status};
+use crate::model::{Repetition, Status};
 
 /// Repetitions within a run vary less than runs do, so throughput contradicts the original only
 /// when it is sure to differ by more than this factor.
@@ -14,94 +17,114 @@ const TOLERANCE: f64 = 1.1;
 const AGREEMENT: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Verdict {
+pub enum Agreement {
     NotComparable,
     Consistent,
     Inconsistent,
 }
 
+/// Of counts, or of digests.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Sameness {
+    Identical,
+    Different,
+    /// They differ, as two honest runs of this work may.
+    NotFixed,
+    /// The case has none.
+    Absent,
+}
+
 pub struct Reproduction {
-    pub cases: Vec<CaseLine>,
+    pub cases: Vec<ReproducedCase>,
     /// How the machines and their conditions differ.
     pub differences: BTreeSet<String>,
-    pub verdict: Verdict,
+    pub verdict: Agreement,
 }
 
-pub struct CaseLine {
+pub struct ReproducedCase {
     pub name: String,
-    /// Absent unless both qualified.
-    pub comparison: Option<Comparison>,
-    pub verdict: Verdict,
-    pub reason: Option<String>,
-}
-
-pub struct Comparison {
-    pub same_counts: bool,
-    pub same_digests: bool,
-    /// The repetition's speed over the original's, unless the case measures no operations.
+    /// The counts and the digests. Absent unless both qualified.
+    pub work: Option<[Sameness; 2]>,
+    /// The repetition's speed over the original's.
     pub ratio: Option<Ratio>,
+    pub verdict: Agreement,
+    pub reason: Option<String>,
 }
 
 impl Reproduction {
     pub fn of(original: &Verified, again: &Verified) -> Reproduction {
         let same_build =
-            super::build_differences(&original.plan.provenance, &again.plan.provenance).is_empty();
-        let qualified = original
-            .cells
-            .iter()
-            .flat_map(|(_, cases)| cases)
-            .filter(|case| case.summary.is_some());
+            build_differences(&original.plan.provenance, &again.plan.provenance).is_empty();
+        let originals: Vec<Entry> = original.cells.iter().flat_map(Entry::of_cell).collect();
         // Each case is another chance of a false alarm.
-        let confidence = 1.0 - 0.05 / qualified.count().max(1) as f64;
-        let (mut cases, mut differences, mut unconfirmed) = (Vec::new(), BTreeSet::new(), false);
-        for ((there, originals), (here, repeats)) in original.cells.iter().zip(&again.cells) {
-            let unequal = if here.server.is_some() && there.server.is_some() {
-                unequal(there, here)
-            } else {
-                Vec::new()
-            };
-            let obstacle = [
-                (!same_build, "another build"),
-                (!unequal.is_empty(), "other conditions"),
-                (there.runtime == Some(Mode::Url), "the server's machine is unknown"),
-                (unknown_guarantee(there).is_some(), "the guarantee is unknown"),
-            ];
-            let obstacle = obstacle.into_iter().find_map(|(holds, why)| holds.then_some(why));
-            let all = unequal.into_iter().chain(noteworthy(there, here));
-            differences.extend(all.map(|difference| difference.then_and_now()));
-            for (original, repeat) in originals.iter().zip(repeats) {
-                let case = compare(original, repeat, obstacle, confidence);
-                // A session is one pass and the others have no speed, so only the work can be confirmed.
-                let confirmed = case.verdict == Verdict::Consistent
-                    || (original.cell.is_session() || original.summary.is_none())
-                        && case.comparison.is_some();
-                unconfirmed |= original.status == Status::Qualified && !confirmed;
-                cases.push(case);
+        let measured = originals.iter().filter(|entry| entry.total.is_some()).count();
+        let confidence = 1.0 - 0.05 / measured.max(1) as f64;
+        let mut cases = Vec::new();
+        let mut differences = Vec::new();
+        let mut all_confirmed = true;
+        for (then, now) in originals.iter().zip(again.cells.iter().flat_map(Entry::of_cell)) {
+            if then.record().server.is_some() && now.record().server.is_some() {
+                differences.extend(unequal(then.record(), now.record()));
             }
+            differences.extend(noteworthy(&then.parts[0], &now.parts[0]));
+            let case = ReproducedCase::of(then, &now, same_build, confidence);
+            // A session is one pass and the others have no speed, so only the work can be confirmed.
+            let has_only_work = then.result().cell.is_session() || then.total.is_none();
+            all_confirmed &= then.result().status != Status::Qualified
+                || case.verdict == Agreement::Consistent
+                || has_only_work && case.work.is_some();
+            cases.push(case);
         }
         let verdict = match cases.iter().map(|case| case.verdict).max() {
-            Some(Verdict::Inconsistent) => Verdict::Inconsistent,
-            Some(Verdict::Consistent) if !unconfirmed => Verdict::Consistent,
-            _ => Verdict::NotComparable,
+            Some(Agreement::Inconsistent) => Agreement::Inconsistent,
+            Some(Agreement::Consistent) if all_confirmed => Agreement::Consistent,
+            _ => Agreement::NotComparable,
         };
+        let differences = differences.iter().map(|found| found.then_and_now()).collect();
         Reproduction { cases, differences, verdict }
     }
 }
 
-fn compare(
-    original: &CaseResult,
-    repeat: &CaseResult,
-    obstacle: Option<&str>,
-    confidence: f64,
-) -> CaseLine {
-    let name = format!("{} {} {}", repeat.target, repeat.cell, repeat.case);
-    if (original.status, repeat.status) != (Status::Qualified, Status::Qualified) {
-        let reason = Some(format!("{} then, {} now", original.status, repeat.status));
-        return CaseLine { name, comparison: None, verdict: Verdict::NotComparable, reason };
+impl ReproducedCase {
+    fn of(then: &Entry, now: &Entry, same_build: bool, confidence: f64) -> ReproducedCase {
+        let (a, b) = (then.result(), now.result());
+        let both_qualified = a.status == Status::Qualified && b.status == Status::Qualified;
+        let work = both_qualified.then(|| sameness(then, now));
+        let comparison = Comparison::of(then, now);
+        let ratio = comparison.as_ref().map(|comparison| comparison.ratio);
+        let interval = |confidence| ratio?.interval_at(confidence);
+        let beyond = |[low, high]: [f64; 2]| low > TOLERANCE || high < 1.0 / TOLERANCE;
+        let near = |[low, high]: [f64; 2]| low > 1.0 / AGREEMENT && high < AGREEMENT;
+        let open = |why: &str| (Agreement::NotComparable, Some(why.to_owned()));
+        let inconsistent = |why: &str| (Agreement::Inconsistent, Some(why.to_owned()));
+        let (verdict, reason) = match (work, &comparison) {
+            (None, _) => open(&format!("{} then, {} now", a.status, b.status)),
+            _ if a.method_version != b.method_version => open("another version of the method"),
+            (Some(work), _) if work.contains(&Sameness::Different) => {
+                inconsistent("not the same work")
+            }
+            (_, None) => open("this case measures no throughput"),
+            (_, Some(found)) if !found.is_fair() => open(&found.reasons().join("; ")),
+            _ if !same_build => open("another build"),
+            _ if interval(confidence).is_some_and(beyond) => {
+                inconsistent(if then.is_judged_by_p99() {
+                    "another p99"
+                } else {
+                    "another throughput"
+                })
+            }
+            _ if interval(0.95).is_some_and(|found| near(found) && !beyond(found)) => {
+                (Agreement::Consistent, None)
+            }
+            _ => open("too noisy to tell"),
+        };
+        let name = format!("{} {} {}", b.target, b.cell, b.case);
+        ReproducedCase { name, work, ratio, verdict, reason }
     }
-    let speed =
-        |of: &CaseResult| Some(speed(&of.parameters, of.summary.as_ref()?, &of.repetitions));
-    let pairs = || original.repetitions.iter().zip(&repeat.repetitions);
+}
+
+fn sameness(then: &Entry, now: &Entry) -> [Sameness; 2] {
+    let pairs = || then.repetitions().zip(now.repetitions());
     let counts = |r: &Repetition| {
         r.operations.iter().map(|(kind, o)| (kind.clone(), o.outcomes)).collect::<Vec<_>>()
     };
@@ -109,53 +132,38 @@ fn compare(
         let all = r.initial_readback.iter().chain(r.final_readbacks());
         all.map(|readback| readback.actual_digest.clone()).collect::<BTreeSet<_>>()
     };
-    let comparison = Comparison {
-        same_counts: original.records == repeat.records
-            && pairs().all(|(a, b)| counts(a) == counts(b)),
-        same_digests: pairs().all(|(a, b)| digests(a) == digests(b)),
-        ratio: speed(repeat).zip(speed(original)).map(|(now, then)| Ratio::of(&now, &then)),
-    };
-    let interval = |confidence| comparison.ratio?.interval(confidence);
-    let beyond = |[low, high]: [f64; 2]| low > TOLERANCE || high < 1.0 / TOLERANCE;
-    let agrees =
-        |[low, high]: [f64; 2]| !beyond([low, high]) && low > 1.0 / AGREEMENT && high < AGREEMENT;
-    // Which arrivals an overloaded database takes, and where a search ends, is a matter of timing.
-    let overloaded = |r: &Repetition| r.open.as_ref().is_some_and(|open| !open.sustained);
-    // So is how far a timed case gets, what a fault hits, and which write to a hot key is the last.
-    let (parameters, is_fault) = (&original.parameters, original.cell.is_fault());
+    // Timing decides which arrivals an overloaded database takes, where a search ends, how far a
+    // timed case gets, what a fault hits, and which write to a hot key is the last.
+    let parameters = &then.result().parameters;
     let by_timing = parameters.is_search()
         || parameters.timed().is_some()
-        || is_fault
-        || pairs().any(|(a, b)| overloaded(a) || overloaded(b));
-    let updates = parameters.ycsb.iter().flatten().any(|(name, share)| {
+        || then.faults().next().is_some()
+        || then.open.iter().chain(&now.open).any(|open| !open.sustained);
+    let overwrites = parameters.ycsb.iter().flatten().any(|(name, share)| {
         ["updateproportion", "readmodifywriteproportion"].contains(&name.as_str()) && share != "0"
     });
-    let same_work = comparison.same_counts && (comparison.same_digests || updates);
-    let (verdict, reason) = if original.method_version != repeat.method_version {
-        (Verdict::NotComparable, Some("another version of the method".into()))
-    } else if !same_work && !by_timing {
-        (Verdict::Inconsistent, Some("not the same work".into()))
-    } else if let Some(why) = unfit(original).or(unfit(repeat)).or(obstacle.map(String::from)) {
-        (Verdict::NotComparable, Some(why))
-    } else if interval(confidence).is_some_and(beyond) {
-        let what = if original.parameters.pace.is_some() { "p99" } else { "throughput" };
-        (Verdict::Inconsistent, Some(format!("another {what}")))
-    } else if interval(0.95).is_some_and(agrees) {
-        (Verdict::Consistent, None)
-    } else {
-        (Verdict::NotComparable, Some("too noisy to tell".into()))
+    let judge = |same, may_differ| match (same, may_differ) {
+        (true, _) => Sameness::Identical,
+        (false, true) => Sameness::NotFixed,
+        (false, false) => Sameness::Different,
     };
-    CaseLine { name, comparison: Some(comparison), verdict, reason }
+    let same_counts = then.result().records == now.result().records
+        && pairs().all(|(a, b)| counts(a) == counts(b));
+    let of_counts = judge(same_counts, by_timing);
+    if pairs().all(|(a, b)| digests(a).is_empty() && digests(b).is_empty()) {
+        return [of_counts, Sameness::Absent];
+    }
+    [of_counts, judge(pairs().all(|(a, b)| digests(a) == digests(b)), by_timing || overwrites)]
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::evidence::verify;
-    use crate::model::{CellRecord, Flag, Pace, Profile};
+    use crate::model::{CaseResult, CellRecord, Flag, Pace, Profile};
 
     /// The verdict on a steady run of the standard profile, against a changed copy of itself.
-    fn verdict(speed: f64, change: fn(&mut CellRecord, &mut CaseResult)) -> Verdict {
+    fn verdict(speed: f64, change: fn(&mut CellRecord, &mut CaseResult)) -> Agreement {
         let run = |speed: f64| {
             let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
             let mut run = verify(folder.as_ref(), None).unwrap().verified().unwrap().clone();
@@ -174,7 +182,7 @@ mod tests {
     #[test]
     fn throughput_contradicts_only_beyond_the_tolerance() {
         let verdicts = [0.5, 0.92, 1.0, 1.08, 2.0].map(|speed| verdict(speed, |_, _| {}));
-        let (yes, no) = (Verdict::Consistent, Verdict::Inconsistent);
+        let (yes, no) = (Agreement::Consistent, Agreement::Inconsistent);
         assert_eq!(verdicts, [no, yes, yes, yes, no]);
     }
 
@@ -192,9 +200,9 @@ mod tests {
             run
         };
         let slower = Reproduction::of(&run(1000), &run(4000));
-        assert_eq!(slower.cases[0].comparison.as_ref().unwrap().ratio.unwrap().value, 0.25);
-        assert_eq!(slower.verdict, Verdict::Inconsistent);
-        assert_eq!(Reproduction::of(&run(1000), &run(1050)).verdict, Verdict::Consistent);
+        assert_eq!(slower.cases[0].ratio.unwrap().value, 0.25);
+        assert_eq!(slower.verdict, Agreement::Inconsistent);
+        assert_eq!(Reproduction::of(&run(1000), &run(1050)).verdict, Agreement::Consistent);
     }
 
     #[test]
@@ -211,7 +219,7 @@ mod tests {
             |_, case| (case.status, case.summary) = (Status::Failed, None),
         ];
         for change in changes {
-            assert_eq!(verdict(0.5, change), Verdict::NotComparable);
+            assert_eq!(verdict(0.5, change), Agreement::NotComparable);
         }
     }
 }

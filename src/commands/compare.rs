@@ -4,11 +4,11 @@ use std::path::PathBuf;
 use anyhow::{Error, Result, bail, ensure};
 use clap::Args;
 
-use super::report::{open, sources};
+use super::report::open;
 use super::{Exit, Failure, print, print_json, quoted};
-use crate::analysis::{Entry, Gate, Pair, entries, pairs};
+use crate::analysis::{CasePair, Entry, Threshold, entries, pairs};
 use crate::model::{CaseResult, Cell, lookup, one_line};
-use crate::report::{self, Source};
+use crate::report::{self, SignedFolder};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -43,37 +43,36 @@ pub struct Arguments {
 }
 
 pub fn compare(arguments: Arguments) -> Exit {
-    let Arguments { a, b, pool_a, pool_b, signers, .. } = &arguments;
-    let dirs =
-        [[std::slice::from_ref(a), pool_a].concat(), [std::slice::from_ref(b), pool_b].concat()];
-    let found = [open(&dirs[0], signers.as_deref())?, open(&dirs[1], signers.as_deref())?];
-    let sources = [sources(&dirs[0], &found[0])?, sources(&dirs[1], &found[1])?];
-    let sides = [side(&sources[0])?, side(&sources[1])?];
+    let with_pool = |first: &PathBuf, pool: &[PathBuf]| {
+        open(&[std::slice::from_ref(first), pool].concat(), arguments.signers.as_deref())
+    };
+    let a = with_pool(&arguments.a, &arguments.pool_a)?;
+    let b = with_pool(&arguments.b, &arguments.pool_b)?;
+    let sides = [side(&a)?, side(&b)?];
     let pairs = arguments.select([&sides[0], &sides[1]]).map_err(Failure::BadInput)?;
-    let gate = arguments.threshold.map(|percent| Gate::of(&pairs, percent));
+    let threshold = arguments.threshold.map(|percent| Threshold::of(&pairs, percent));
 
     let mut signed = Vec::new();
-    for (name, (dirs, sources)) in ["A", "B"].into_iter().zip(dirs.iter().zip(&sources)) {
-        let line = |(dir, source): (&PathBuf, &Source)| {
-            format!("{name}: {}, signed by {}", quoted(dir), source.signer())
-        };
-        signed.extend(dirs.iter().zip(sources).map(line));
+    for (name, folders) in [("A", &a), ("B", &b)] {
+        let line =
+            |of: &SignedFolder| format!("{name}: {}, signed by {}", quoted(&of.root), of.signer);
+        signed.extend(folders.iter().map(line));
     }
     if arguments.json {
-        print_json(&report::comparison_json(&signed, &pairs, gate.as_ref()))?;
+        print_json(&report::comparison_json(&signed, &pairs, threshold.as_ref()))?;
     } else {
-        print(&report::comparison(&signed, &pairs, gate.as_ref()))?;
+        print(&report::comparison(&signed, &pairs, threshold.as_ref()))?;
     }
-    Ok(gate.is_some_and(|gate| !gate.objections.is_empty()).into())
+    Ok(threshold.is_some_and(|threshold| !threshold.objections.is_empty()).into())
 }
 
-fn side<'a>(sources: &[Source<'a>]) -> Result<Vec<Entry<'a>>, Failure> {
-    let runs = sources.iter().flat_map(|source| &source.evidence.runs).map(|(_, run)| run);
+fn side(folders: &[SignedFolder]) -> Result<Vec<Entry<'_>>, Failure> {
+    let runs = folders.iter().flat_map(|folder| &folder.runs).map(|(_, run)| run);
     entries(&runs.collect::<Vec<_>>()).map_err(Failure::BadInput)
 }
 
 impl Arguments {
-    fn select<'a>(&self, sides: [&'a [Entry<'a>]; 2]) -> Result<Vec<Pair<'a>>> {
+    fn select<'a>(&self, sides: [&'a [Entry<'a>]; 2]) -> Result<Vec<CasePair<'a>>> {
         let targets = self.targets(sides)?;
         let all = pairs(sides, &targets, |_| true);
         let names = Vec::from_iter(all.iter().map(|pair| pair.case).collect::<BTreeSet<_>>());
@@ -90,7 +89,7 @@ impl Arguments {
         let pairs = pairs(sides, &targets, wanted);
         ensure!(!pairs.is_empty(), "none of these cases is in these cells");
         ensure!(
-            !pairs.iter().any(Pair::is_with_itself),
+            !pairs.iter().any(CasePair::is_with_itself),
             "A and B hold the same results; name two runs, or two targets with --target A,B"
         );
         Ok(pairs)

@@ -3,8 +3,9 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::Args;
 
-use super::report::{open, sources};
+use super::report::open;
 use super::{Exit, Failure, print};
+use crate::analysis::Entry;
 use crate::model::one_line;
 use crate::report;
 
@@ -22,26 +23,23 @@ pub struct Arguments {
 
 /// Where there are several cases, a line that begins with `#` names each.
 pub fn export(Arguments { dir, target, case }: Arguments) -> Exit {
-    let dirs = [dir];
-    let found = open(&dirs, None)?;
-    let sources = sources(&dirs, &found)?;
-    let cells =
-        sources.iter().flat_map(|source| &source.evidence.runs).flat_map(|(_, run)| &run.cells);
+    let folders = open(&[dir], None)?;
+    let cells = folders.iter().flat_map(|folder| &folder.runs).flat_map(|(_, run)| &run.cells);
     let fits = |wanted: &Option<String>, name: &str| {
         wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(name))
     };
-    let results = cells.flat_map(|(_, results)| results).filter(|result| result.summary.is_some());
-    let results: Vec<_> = results
-        .filter(|result| fits(&target, &result.target) && fits(&case, &result.case))
-        .collect();
-    if results.is_empty() {
+    let mut entries: Vec<Entry> = cells.flat_map(Entry::of_cell).collect();
+    entries.retain(|entry| entry.total.is_some());
+    entries.retain(|e| fits(&target, &e.result().target) && fits(&case, &e.result().case));
+    if entries.is_empty() {
         return Err(Failure::BadInput(anyhow!("no such case has figures")));
     }
     let mut text = String::new();
-    for result in &results {
+    for entry in &entries {
+        let result = entry.result();
         let name = one_line(&format!("{} {} {}", result.target, result.cell, result.case));
-        text.extend((results.len() > 1).then(|| format!("# {name}\n")));
-        text += &report::ycsb(result)?;
+        text.extend((entries.len() > 1).then(|| format!("# {name}\n")));
+        text += &report::ycsb(entry);
     }
     print(&text)
 }

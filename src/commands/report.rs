@@ -5,9 +5,9 @@ use clap::Args;
 
 use super::launch::check_new;
 use super::{Exit, Failure, print, quoted};
-use crate::evidence::{self, Evidence, Signers, Verification};
+use crate::evidence::{self, Signers};
 use crate::model::one_line;
-use crate::report::{self, Site, Source};
+use crate::report::{self, SignedFolder, StaticSite};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -24,35 +24,23 @@ pub struct Arguments {
 
 pub fn report(Arguments { dirs, output, signers }: Arguments) -> Exit {
     check_new(&output).map_err(Failure::BadInput)?;
-    let found = open(&dirs, signers.as_deref())?;
-    let site = Site::new(&sources(&dirs, &found)?).map_err(Failure::BadInput)?;
+    let folders = open(&dirs, signers.as_deref())?;
+    let site = StaticSite::new(&folders).map_err(Failure::BadInput)?;
     site.write(&output)?;
     print(&format!("{}.\nOpen {}\n", one_line(&site.headline), quoted(&output.join("index.html"))))
 }
 
-pub fn open(
-    dirs: &[PathBuf],
-    signers: Option<&Path>,
-) -> Result<Vec<Verification<Evidence>>, Failure> {
+/// Fails unless every folder verifies.
+pub fn open(dirs: &[PathBuf], signers: Option<&Path>) -> Result<Vec<SignedFolder>, Failure> {
     let signers = signers.map(Signers::read).transpose().map_err(Failure::BadInput)?;
-    let found = dirs.iter().map(|dir| evidence::open(dir, signers.as_ref()));
-    found.collect::<Result<_, _>>().map_err(Failure::BadInput)
-}
-
-/// Fails unless every folder verified.
-pub fn sources<'a>(
-    dirs: &'a [PathBuf],
-    found: &'a [Verification<Evidence>],
-) -> anyhow::Result<Vec<Source<'a>>> {
-    let source = |(dir, found): (&'a PathBuf, &'a Verification<Evidence>)| {
-        Source::of(dir, found).ok_or_else(|| {
-            let problems = report::evidence(found);
-            anyhow!(
-                "{} does not verify, so nothing is drawn from it:\n{}",
-                quoted(dir),
-                problems.trim_end()
-            )
+    let open = |dir: &PathBuf| {
+        let found = evidence::open(dir, signers.as_ref()).map_err(Failure::BadInput)?;
+        SignedFolder::of(dir, &found).ok_or_else(|| {
+            let problems = report::evidence(&found);
+            let name = quoted(dir);
+            anyhow!("{name} does not verify, so nothing is drawn from it:\n{}", problems.trim_end())
+                .into()
         })
     };
-    dirs.iter().zip(found).map(source).collect()
+    dirs.iter().map(open).collect()
 }

@@ -5,7 +5,7 @@ use clap::Args;
 
 use super::launch::Launch;
 use super::{Exit, Failure, print, quoted, verify};
-use crate::analysis::{Reproduction, Verdict, build_differences, command_for};
+use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
 use crate::database::Registry;
 use crate::evidence::{self, Bundle, provenance};
 use crate::model::{Mode, Plan, one_line};
@@ -60,7 +60,7 @@ pub async fn reproduce(
     let found =
         Reproduction::of(recorded, again.verified().context("the new run does not verify")?);
     print(&format!("\n{}", report::reproduction(&found)))?;
-    Ok(launched.status.max((found.verdict == Verdict::Inconsistent).into()))
+    Ok(launched.status.max((found.verdict == Agreement::Inconsistent).into()))
 }
 
 fn check_build(plan: &Plan, folder: &Path, anyway: bool) -> Result<(), Failure> {

@@ -96,15 +96,6 @@ pub fn records_for(arrivals: u64) -> u64 {
     arrivals / 10
 }
 
-/// How many arrivals were rejected, and how many unfinished.
-pub fn overload<'a>(repetitions: impl IntoIterator<Item = &'a Repetition>) -> [u64; 2] {
-    let all = repetitions.into_iter().flat_map(|repetition| repetition.operations.values());
-    all.fold([0; 2], |[rejected, unfinished], kind| {
-        let outcomes = kind.outcomes;
-        [rejected.saturating_add(outcomes.rejected), unfinished.saturating_add(outcomes.unfinished)]
-    })
-}
-
 impl Repetition {
     pub fn is_sustained(&self, parameters: &Parameters) -> bool {
         let all = self.operations.values().map(|kind| u128::from(kind.outcomes.acknowledged));

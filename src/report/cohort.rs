@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::table::{row, table};
-use super::verification::{lines, named, tally};
+use super::words::{lines, named, tally};
 use crate::evidence::Problems;
-use crate::model::{Cohort, PlannedCell, PlannedJob, WorkflowRun};
+use crate::model::{Cohort, CohortJob, PlannedCell, PlannedJob, WorkflowRun};
 
 pub fn jobs(jobs: &[PlannedJob]) -> String {
     let mut rows = vec![row(["job", "images", "target", "cell", "profile", "cases", ""])];
@@ -50,11 +50,19 @@ pub fn cohort(cohort: &Cohort) -> String {
     let mut rows = vec![row(["job", "cases", ""])];
     for job in &cohort.jobs {
         let cases = cohort.cases.iter().filter(|case| case.job == job.name);
-        let again = job.attempt.as_ref().filter(|attempt| *attempt != "1");
-        let again = again.map(|attempt| format!("run again: this is attempt {attempt}"));
         let statuses = tally(cases.map(|case| case.status));
-        rows.push(row([&job.name, &statuses, &again.unwrap_or_default()]));
+        rows.push(row([&job.name, &statuses, &run_again(job).unwrap_or_default()]));
     }
+    table(&rows, 0..0) + &lines(about(cohort))
+}
+
+pub fn run_again(job: &CohortJob) -> Option<String> {
+    let attempt = job.attempt.as_ref().filter(|attempt| *attempt != "1")?;
+    Some(format!("run again: this is attempt {attempt}"))
+}
+
+/// Where its jobs ran, the gates that were passed, and its label.
+pub fn about(cohort: &Cohort) -> impl Iterator<Item = String> {
     let origin = match &cohort.workflow {
         Some(WorkflowRun { repository, workflow, run }) => {
             format!("The jobs are of run {run} of the workflow {workflow} in {repository}.")
@@ -64,7 +72,7 @@ pub fn cohort(cohort: &Cohort) -> String {
     let label = cohort.label.iter().map(|label| format!("Label: {label}"));
     let gates = (!cohort.gates.is_empty())
         .then(|| format!("Passed the heavy-load gate: {}.", cohort.gates.join(", ")));
-    table(&rows, 0..0) + &lines([origin].into_iter().chain(gates).chain(label))
+    [origin].into_iter().chain(gates).chain(label)
 }
 
 pub fn rejection(problems: &Problems) -> String {

@@ -4,151 +4,130 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::table::{microseconds, row, table};
-use super::words::{counted, distinct, factor, factor_interval, interval_name, throughput};
-use crate::analysis::{Entry, Finding, Gate, Pair, Ratio, Speed};
+use super::conclusions::at_least;
+use super::results::legend;
+use super::table::{Table, number, text};
+use super::words::{self, counted, distinct, factor, factor_interval, joined, lines};
+use crate::analysis::{CasePair, Entry, Threshold};
 use crate::model::{Flag, one_line};
 
 /// `sources` says what A and B are, and who signed them.
-pub fn comparison(sources: &[String], pairs: &[Pair], gate: Option<&Gate>) -> String {
-    let mut text: String = sources.iter().map(|line| one_line(line) + "\n").collect();
-    text += &paired(pairs);
-    let sides = || pairs.iter().flat_map(|pair| pair.sides).flatten();
-    let summaries = || sides().filter_map(|entry| entry.summary.as_ref());
-    let few = summaries().any(|summary| summary.all.latency_us.few_samples.contains(&"p99".into()));
-    let few = few.then(|| row(["*", "fewer than ten samples lie beyond this percentile"]));
-    let flags: BTreeSet<Flag> = sides().flat_map(Entry::flags).collect();
-    let advice = flags.into_iter().map(|flag| row([flag.name(), flag.advice()]));
-    let legend: Vec<_> = few.into_iter().chain(advice).collect();
-    if !legend.is_empty() {
-        text += &format!("\n{}", table(&legend, 0..0));
-    }
-    let notes = distinct(pairs.iter().flat_map(|pair| &pair.notes));
-    text += &listing("These differences bar nothing (A against B):", notes);
-
-    let verdicts = distinct(pairs.iter().map(|pair| verdict(&pair.finding).0));
-    let tally = |name: &&str| {
-        let number = pairs.iter().filter(|pair| verdict(&pair.finding).0 == *name).count();
-        format!("{number} {}", name.replace('-', " "))
-    };
-    let tally: Vec<String> = verdicts.iter().map(tally).collect();
-    text += &format!("\n{}: {}.\n", counted(pairs.len(), "case"), tally.join(", "));
-    let Some(Gate { percent, objections, doubts }) = gate else { return text };
+pub fn comparison(sources: &[String], pairs: &[CasePair], threshold: Option<&Threshold>) -> String {
+    let mut text = format!("{}\n{}", lines(sources.to_vec()), paired(pairs));
+    text += &legend(&Vec::from_iter(pairs.iter().flat_map(|pair| pair.sides).flatten()));
+    let notes = distinct(pairs.iter().flat_map(|pair| pair.notes.clone()));
+    text += &listing("These differences bar nothing (A against B):", &notes);
+    let tally = distinct(pairs.iter().map(|pair| pair.verdict)).into_iter().map(|verdict| {
+        let number = pairs.iter().filter(|pair| pair.verdict == verdict).count();
+        format!("{number} {}", verdict.name().replace('-', " "))
+    });
+    text += &format!("{}: {}.\n", counted(pairs.len(), "case"), Vec::from_iter(tally).join(", "));
+    let Some(Threshold { percent, objections, doubts }) = threshold else { return text };
+    text += "\n";
     text += &listing(&format!("Too noisy to rule out a loss of {percent}%:"), doubts);
     text += &listing(&format!("FAILED the threshold of {percent}%:"), objections);
     if objections.is_empty() {
-        text += &format!("\nPassed: no case is sure to be more than {percent}% slower.\n");
+        text += &format!("Passed: no case is sure to be more than {percent}% slower.\n");
     }
     text
 }
 
-/// A table for each two targets.
-pub fn paired(pairs: &[Pair]) -> String {
-    let of_group = |group: &[Pair]| {
-        let ([a, b], paired) =
-            (group[0].targets.map(one_line), group.iter().find_map(|pair| pair.paired));
-        let how =
-            if paired.is_some() { "; they took turns, and the ratios are paired" } else { "" };
-        let heads = [
-            "case",
-            "A ops/s",
-            "B ops/s",
-            "A p99",
-            "B p99",
-            "B/A",
-            &interval_name(paired.as_ref()),
-            "B is",
-        ];
-        let rows: Vec<_> = [row(heads)].into_iter().chain(group.iter().map(line)).collect();
-        format!("\nA is {a}, B is {b}{how}\n{}", table(&rows, 1..7))
+/// A table for each two targets, and an empty line after it.
+pub fn paired(pairs: &[CasePair]) -> String {
+    let of_group = |group: &[CasePair]| {
+        let [a, b] = group[0].targets.map(one_line);
+        let is_paired = group.iter().any(CasePair::is_paired);
+        let how = if is_paired { "; they took turns, and the ratios are paired" } else { "" };
+        format!("A is {a}, B is {b}{how}\n{}\n", ratios(group).aligned())
     };
     pairs.chunk_by(|a, b| a.targets == b.targets).map(of_group).collect()
 }
 
-fn ratio(pair: &Pair) -> Option<Ratio> {
-    match pair.finding {
-        Finding::Compared(ratio) => Some(ratio),
-        _ => pair.paired,
-    }
+fn listing(heading: &str, items: &[String]) -> String {
+    let items = lines(items.iter().map(|item| format!("  {item}")));
+    if items.is_empty() { items } else { format!("{heading}\n{items}\n") }
 }
 
-fn listing<'a>(heading: &str, lines: impl IntoIterator<Item = &'a String>) -> String {
-    let lines: String = lines.into_iter().map(|line| format!("  {}\n", one_line(line))).collect();
-    if lines.is_empty() { lines } else { format!("\n{heading}\n{lines}") }
+fn ratios(pairs: &[CasePair]) -> Table {
+    let interval = words::interval_name(pairs.iter().find_map(CasePair::ratio));
+    let line = |pair: &CasePair| {
+        let rates = pair.sides.map(|side| Some(words::throughput(side?, side?.total.as_ref()?)));
+        let brackets = pair.sides.map(|side| side?.bracket().map(words::bracket));
+        let tails = pair
+            .sides
+            .map(|side| Some(words::percentile(side?.total.as_ref()?.latency.as_ref()?, 99)));
+        let mut verdict = pair.verdict.name().replace('-', " ");
+        if pair.ratio().is_some() && pair.sides[0].is_some_and(Entry::is_judged_by_p99) {
+            verdict += " at p99";
+        }
+        verdict.extend(reason(pair).map(|reason| format!(": {reason}")));
+        let flags: BTreeSet<Flag> =
+            pair.sides.into_iter().flatten().flat_map(Entry::flags).collect();
+        let untold = flags.into_iter().filter(|flag| !verdict.contains(flag.name()));
+        verdict += &untold.map(|flag| format!(" ({flag})")).collect::<String>();
+        [
+            text("case", format!("{} {}", pair.cell, pair.case)),
+            number("A ops/s", rates[0].clone()),
+            number("B ops/s", rates[1].clone()),
+            number("A highest rate", brackets[0].clone()),
+            number("B highest rate", brackets[1].clone()),
+            number("A p99", tails[0].clone()),
+            number("B p99", tails[1].clone()),
+            number("B/A", pair.ratio().map(|ratio| factor(ratio.value))),
+            number(&interval, pair.ratio().and_then(factor_interval)),
+            text("B is", verdict),
+        ]
+    };
+    pairs.iter().map(line).collect()
 }
 
-fn line(pair: &Pair) -> Vec<String> {
-    let figures = pair.sides.map(|side| Some(&side?.summary.as_ref()?.all));
-    let rates = pair.sides.map(|side| Some(throughput(side?.result(), side?.rate()?.mean)));
-    let tails = figures.map(|side| {
-        let latency = &side?.latency_us;
-        let mark = if latency.few_samples.contains(&"p99".into()) { "*" } else { "" };
-        Some(microseconds(latency.p99) + mark)
-    });
-    let ratio =
-        [ratio(pair).map(|ratio| factor(ratio.value)), ratio(pair).as_ref().map(factor_interval)];
-    let (name, reason) = verdict(&pair.finding);
-    let mut last = name.replace('-', " ") + &reason.map(|r| format!(": {r}")).unwrap_or_default();
-    let flags: BTreeSet<Flag> = pair.sides.into_iter().flatten().flat_map(Entry::flags).collect();
-    let offered = pair.sides[0].and_then(Entry::offered_rate).filter(|_| ratio[0].is_some());
-    last.extend(offered.map(|_| " at p99"));
-    let untold = flags.into_iter().filter(|flag| !last.contains(flag.name()));
-    last += &untold.map(|flag| format!(" ({flag})")).collect::<String>();
-    let middle = [rates, tails, ratio].into_iter().flatten().map(|cell| cell.unwrap_or("-".into()));
-    [format!("{} {}", pair.cell, pair.case)].into_iter().chain(middle).chain([last]).collect()
+fn reason(pair: &CasePair) -> Option<String> {
+    let comparison = match &pair.comparison {
+        Ok(comparison) => comparison,
+        Err(why) => return Some(why.clone()),
+    };
+    let of_a = comparison.least_lead(0).map(|least| at_least("A", least, "B"));
+    let of_b = comparison.least_lead(1).map(|least| at_least("B", least, "A"));
+    joined(comparison.reasons().into_iter().chain(of_a).chain(of_b), "; ")
 }
 
-fn verdict(finding: &Finding) -> (&'static str, Option<&String>) {
-    match finding {
-        Finding::Compared(ratio) => match ratio.speed() {
-            Speed::Faster => ("faster", None),
-            Speed::Slower => ("slower", None),
-            Speed::Inconclusive => ("inconclusive", None),
-        },
-        Finding::NotComparable(why) => ("not-comparable", Some(why)),
-        Finding::Failed(why) => ("failed", Some(why)),
-        Finding::Missing(why) => ("missing", Some(why)),
-        Finding::NoBaseline(why) => ("without-baseline", Some(why)),
-    }
-}
-
-pub fn comparison_json(sources: &[String], pairs: &[Pair], gate: Option<&Gate>) -> Value {
-    let side = |pair: &Pair, side: usize| {
-        let entry = pair.sides[side];
-        let all = entry.and_then(|entry| entry.summary.as_ref()).map(|summary| &summary.all);
-        let runs = entry.iter().flat_map(|entry| &entry.parts).map(|part| &part.result.run);
+pub fn comparison_json(
+    sources: &[String],
+    pairs: &[CasePair],
+    threshold: Option<&Threshold>,
+) -> Value {
+    let side = |target: &str, entry: Option<&Entry>| {
+        let total = entry.and_then(|entry| entry.total.as_ref());
         json!({
-            "target": pair.targets[side],
-            "runs": runs.collect::<Vec<_>>(),
+            "target": target,
+            "runs": entry.map(Entry::runs).unwrap_or_default(),
             "status": entry.map(|entry| entry.result().status),
             "flags": entry.map(Entry::flags).unwrap_or_default(),
-            "per_second": all.map(|all| &all.per_second),
-            "latency_us": all.map(|all| &all.latency_us),
+            "per_second": total.map(|total| &total.per_second),
+            "latency_us": total.map(|total| &total.latency),
+            "highest_rate": entry.and_then(Entry::bracket).map(|found| (found.held, found.failed)),
         })
     };
-    let case = |pair: &Pair| {
-        let (ratio, (verdict, reason)) = (ratio(pair), verdict(&pair.finding));
+    let case = |pair: &CasePair| {
+        let ratio = pair.ratio();
         json!({
             "cell": pair.cell,
             "case": pair.case,
-            "a": side(pair, 0),
-            "b": side(pair, 1),
+            "a": side(pair.targets[0], pair.sides[0]),
+            "b": side(pair.targets[1], pair.sides[1]),
             "ratio": ratio.map(|ratio| ratio.value),
-            "interval_95": ratio.and_then(|ratio| ratio.interval(0.95)),
-            "paired": pair.paired.is_some(),
+            "interval": ratio.and_then(|ratio| ratio.interval()),
+            "interval_95": ratio.and_then(|ratio| ratio.interval_at(0.95)),
+            "paired": pair.is_paired(),
             "verdict_confidence": ratio.map(|ratio| ratio.confidence),
-            "verdict": verdict,
-            "reason": reason,
+            "verdict": pair.verdict.name(),
+            "reason": reason(pair),
             "notes": pair.notes,
         })
     };
-    let threshold = gate.map(|gate| {
-        json!({
-            "percent": gate.percent,
-            "passed": gate.objections.is_empty(),
-            "objections": gate.objections,
-            "doubts": gate.doubts,
-        })
+    let threshold = threshold.map(|Threshold { percent, objections, doubts }| {
+        let passed = objections.is_empty();
+        json!({ "percent": percent, "passed": passed, "objections": objections, "doubts": doubts })
     });
     let cases: Vec<Value> = pairs.iter().map(case).collect();
     json!({ "sources": sources, "cases": cases, "threshold": threshold })

@@ -1,8 +1,9 @@
-//! What a person sees. Measures nothing.
+//! What a person sees. It formats what `analysis/` found, and computes nothing.
 
 mod catalogue;
 mod cohort;
 mod comparison;
+mod conclusions;
 mod findings;
 mod progress;
 mod reproduction;
@@ -19,6 +20,6 @@ pub use comparison::{comparison, comparison_json, paired};
 pub use progress::{Display, log_to_stderr};
 pub use reproduction::reproduction;
 pub use results::results;
-pub use site::{Site, Source};
+pub use site::{SignedFolder, StaticSite};
 pub use verification::{evidence, verification};
 pub use ycsb::ycsb;

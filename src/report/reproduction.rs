@@ -1,54 +1,52 @@
 //! A reproduction, case by case, ending in its verdict.
 
-use super::table::{row, table};
-use crate::analysis::{Comparison, Reproduction, Verdict};
-use crate::model::one_line;
+use super::table::{Table, number, text};
+use super::words::{factor, lines};
+use crate::analysis::{Agreement, Reproduction, Sameness};
 
-pub fn reproduction(found: &Reproduction) -> String {
-    let mut rows = vec![row(["case", "counts", "digests", "speed now/then", "95% interval", ""])];
-    for case in &found.cases {
-        let same = |same| if same { "identical" } else { "DIFFERENT" };
-        let mut cells = match &case.comparison {
-            Some(Comparison { same_counts, same_digests, ratio }) => {
-                let interval = ratio
-                    .and_then(|ratio| ratio.interval(0.95))
-                    .map_or("-".into(), |[low, high]| format!("{low:.2} to {high:.2}"));
-                row([
-                    &case.name,
-                    same(*same_counts),
-                    same(*same_digests),
-                    &ratio.map_or("-".into(), |ratio| format!("{:.2}", ratio.value)),
-                    &interval,
-                ])
-            }
-            None => row([&case.name, "-", "-", "-", "-"]),
-        };
-        let reason = case.reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
-        cells.push(format!("{}{reason}", name(case.verdict)));
-        rows.push(cells);
+pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction) -> String {
+    let rows = cases.iter().map(|case| {
+        let interval = case.ratio.and_then(|ratio| ratio.interval_at(0.95));
+        let reason = case.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+        [
+            text("case", case.name.clone()),
+            text("counts", case.work.map(|[counts, _]| sameness(counts))),
+            text("digests", case.work.map(|[_, digests]| sameness(digests))),
+            number("speed now/then", case.ratio.map(|ratio| factor(ratio.value))),
+            number("95% interval", interval.map(|ends| ends.map(factor).join("–"))),
+            text("verdict", format!("{}{reason}", name(case.verdict))),
+        ]
+    });
+    let mut text = rows.collect::<Table>().aligned();
+    let work = || cases.iter().filter_map(|case| case.work);
+    if work().any(|work| work.contains(&Sameness::NotFixed)) {
+        text += "\nWhat is not fixed depends on timing, and differs between honest runs.\n";
     }
-    let mut text = table(&rows, 3..5);
-    text += if found.differences.is_empty() {
-        "\nThe machines and conditions are alike.\n"
-    } else {
-        "\nThe machines and conditions differ:\n"
-    };
-    text.extend(found.differences.iter().map(|difference| format!("  {}\n", one_line(difference))));
+    let are = if differences.is_empty() { "are alike." } else { "differ:" };
+    text += &format!("\nThe machines and conditions {are}\n");
+    text += &lines(differences.iter().map(|difference| format!("  {difference}")));
 
-    let compared = found.cases.iter().filter_map(|case| case.comparison.as_ref());
-    let identical = compared.filter(|case| case.same_counts && case.same_digests).count();
-    let agreeing = found.cases.iter().filter(|case| case.verdict == Verdict::Consistent).count();
-    let all = found.cases.len();
-    text += &format!(
-        "\nCounts and digests are identical in {identical} of {all} cases; speed is comparable and agrees in {agreeing}.\n"
-    );
-    text + &format!("Verdict: {}\n", name(found.verdict))
+    let is_same = |found: &Sameness| matches!(found, Sameness::Identical | Sameness::Absent);
+    let identical = work().filter(|work| work.iter().all(is_same)).count();
+    let agreeing = cases.iter().filter(|case| case.verdict == Agreement::Consistent).count();
+    text +=
+        &format!("\nCounts and digests are identical in {identical} of {} cases; ", cases.len());
+    text + &format!("speed is comparable and agrees in {agreeing}.\nVerdict: {}\n", name(*verdict))
 }
 
-fn name(verdict: Verdict) -> &'static str {
+fn sameness(found: Sameness) -> String {
+    String::from(match found {
+        Sameness::Identical => "identical",
+        Sameness::Different => "DIFFERENT",
+        Sameness::NotFixed => "not fixed",
+        Sameness::Absent => "none",
+    })
+}
+
+fn name(verdict: Agreement) -> &'static str {
     match verdict {
-        Verdict::Consistent => "consistent",
-        Verdict::Inconsistent => "inconsistent",
-        Verdict::NotComparable => "not comparable",
+        Agreement::Consistent => "consistent",
+        Agreement::Inconsistent => "inconsistent",
+        Agreement::NotComparable => "not comparable",
     }
 }

@@ -1,6 +1,52 @@
-//! Aligned columns and readable numbers.
+//! Tables that a terminal, a page and Markdown all draw, and readable numbers.
 
 use crate::model::one_line;
+
+/// A value under its head. A column in which no row has a value is left out.
+pub struct Field {
+    pub head: String,
+    pub value: Option<String>,
+    pub is_number: bool,
+    /// On a page, a bar beside the value shows this against the column's highest.
+    pub size: Option<f64>,
+}
+
+pub fn text(head: &str, value: impl Into<Option<String>>) -> Field {
+    Field { head: head.into(), value: value.into(), is_number: false, size: None }
+}
+
+pub fn number(head: &str, value: impl Into<Option<String>>) -> Field {
+    Field { is_number: true, ..text(head, value) }
+}
+
+pub struct Table(pub Vec<Vec<Field>>);
+
+impl<const N: usize> FromIterator<[Field; N]> for Table {
+    fn from_iter<I: IntoIterator<Item = [Field; N]>>(rows: I) -> Table {
+        let rows: Vec<[Field; N]> = rows.into_iter().collect();
+        let is_used: [bool; N] =
+            std::array::from_fn(|at| rows.iter().any(|r| r[at].value.is_some()));
+        let used = |row: [Field; N]| row.into_iter().zip(is_used).filter(|f| f.1).map(|f| f.0);
+        Table(rows.into_iter().map(|row| used(row).collect()).collect())
+    }
+}
+
+impl Table {
+    /// The heads, then each row. Nothing if it has no rows.
+    pub fn cells(&self) -> Vec<Vec<String>> {
+        let heads = self.0.first().map(|row| row.iter().map(|field| field.head.clone()).collect());
+        let values =
+            |row: &Vec<Field>| row.iter().map(|f| f.value.clone().unwrap_or_default()).collect();
+        heads.into_iter().chain(self.0.iter().map(values)).collect()
+    }
+
+    /// For a terminal, with its numbers side by side.
+    pub fn aligned(&self) -> String {
+        let fields = || self.0.first().into_iter().flatten();
+        let first = fields().take_while(|field| !field.is_number).count();
+        table(&self.cells(), first..first + fields().filter(|field| field.is_number).count())
+    }
+}
 
 /// `right` lists the columns that hold numbers. Every line is indented and ends in a line feed.
 pub fn table(rows: &[Vec<String>], right: std::ops::Range<usize>) -> String {

@@ -1,9 +1,8 @@
 //! What `verify` found, and what that does and does not show.
 
-use std::collections::BTreeMap;
-
-use crate::evidence::{Evidence, Problems, Verification, Verified};
-use crate::model::{Status, one_line};
+use super::cohort::cohort as describe_cohort;
+use super::words::{lines, named, tally};
+use crate::evidence::{Evidence, Verification, Verified};
 
 /// Of one run.
 pub fn verification(found: &Verification) -> String {
@@ -18,7 +17,7 @@ pub fn evidence(found: &Verification<Evidence>) -> String {
         format!(
             "Verified the cohort and its runs: {}.\n{}{}",
             tally(cohort.cases.iter().map(|case| case.status)),
-            super::cohort(cohort),
+            describe_cohort(cohort),
             runs.map(errors).collect::<String>()
         )
     })
@@ -57,19 +56,4 @@ fn errors(run: &Verified) -> String {
         let first_lines = record.errors.iter().filter_map(|error| error.lines().next());
         first_lines.map(|error| format!("Error in {} {}: {error}", record.target, record.cell))
     }))
-}
-
-pub(super) fn tally(statuses: impl Iterator<Item = Status>) -> String {
-    let mut counts = BTreeMap::new();
-    statuses.for_each(|status| *counts.entry(status).or_insert(0) += 1);
-    counts.iter().map(|(status, count)| format!("{count} {status}")).collect::<Vec<_>>().join(", ")
-}
-
-pub(super) fn named(problems: &Problems) -> String {
-    lines(problems.iter().map(|(name, what)| format!("{name}: {what}")))
-}
-
-/// Each stays one line, whatever a stranger wrote into it.
-pub(super) fn lines(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| one_line(&line) + "\n").collect()
 }

@@ -1,37 +1,35 @@
 //! A qualified case in the lines that YCSB prints.
 
-use anyhow::Result;
+use crate::analysis::{Entry, Performance};
+use crate::model::one_line;
 
-use crate::measure::decode_histogram;
-use crate::model::{CaseResult, one_line};
-
-/// All repetitions count as one run.
-pub fn ycsb(case: &CaseResult) -> Result<String> {
-    let seconds: f64 = case.repetitions.iter().filter_map(|r| r.seconds.measure).sum();
-    let Some(summary) = &case.summary else { return Ok(String::new()) };
-    let throughput = summary.all.acknowledged as f64 / seconds;
-    let mut text = format!(
-        "[OVERALL], RunTime(ms), {:.0}\n[OVERALL], Throughput(ops/sec), {throughput}\n",
-        seconds * 1e3
-    );
-    for (kind, figures) in &summary.operations {
-        let each = case.repetitions.iter().filter_map(|repetition| repetition.operations.get(kind));
-        let histograms =
-            each.map(|done| decode_histogram(&done.histogram)).collect::<Result<Vec<_>>>()?;
-        let Some(all) = histograms.into_iter().reduce(|a, b| a + b) else { continue };
-        let (count, latency) = (figures.acknowledged as f64, &figures.latency_us);
-        for (name, value) in [
-            ("Operations", count),
-            ("AverageLatency(us)", all.mean()),
-            ("MinLatency(us)", all.min() as f64),
-            ("MaxLatency(us)", latency.max as f64),
-            ("50thPercentileLatency(us)", latency.p50 as f64),
-            ("95thPercentileLatency(us)", latency.p95 as f64),
-            ("99thPercentileLatency(us)", latency.p99 as f64),
-            ("Return=OK", count),
-        ] {
-            text += &format!("[{}], {name}, {value}\n", one_line(kind).to_uppercase());
+pub fn ycsb(entry: &Entry) -> String {
+    let Some(total) = &entry.total else { return String::new() };
+    let mut text = format!("[OVERALL], RunTime(ms), {:.0}\n", entry.measured_seconds() * 1e3);
+    text += &format!("[OVERALL], Throughput(ops/sec), {}\n", total.per_second.mean);
+    for (kind, Performance { latency, outcomes, .. }) in &entry.kinds {
+        let mut lines = vec![("Operations", outcomes.attempted as f64)];
+        if let Some((latency, (least, mean))) =
+            latency.as_ref().zip(entry.least_and_mean_us(Some(kind)))
+        {
+            lines.extend([
+                ("AverageLatency(us)", mean),
+                ("MinLatency(us)", least as f64),
+                ("MaxLatency(us)", latency.max as f64),
+                ("50thPercentileLatency(us)", latency.p50 as f64),
+                ("95thPercentileLatency(us)", latency.p95 as f64),
+                ("99thPercentileLatency(us)", latency.p99 as f64),
+            ]);
         }
+        // Any other outcome would have cost the case its figures.
+        let returns = [
+            ("Return=OK", outcomes.acknowledged as f64),
+            ("Return=REJECTED", outcomes.rejected as f64),
+            ("Return=UNFINISHED", outcomes.unfinished as f64),
+        ];
+        lines.extend(returns.into_iter().filter(|(_, count)| *count > 0.0));
+        let kind = one_line(kind).to_uppercase();
+        text.extend(lines.iter().map(|(name, value)| format!("[{kind}], {name}, {value}\n")));
     }
-    Ok(text)
+    text
 }

@@ -5,6 +5,7 @@ mod common;
 mod forge;
 mod rivals;
 
+mod agreement;
 mod cancel;
 mod cohort;
 mod compare;

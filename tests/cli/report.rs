@@ -4,6 +4,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::common::Sandbox;
+use crate::common::agreement::check;
 use crate::forge::{self, forge, set};
 use crate::rivals::{MARKUP, fail, rival, weaken, with_base};
 
@@ -104,6 +105,26 @@ fn nothing_below_a_lower_bound_is_called_fastest() {
     sandbox.run("compare a above").expect(0, "B is at least 2.93× as fast as A");
     // Its true speed may be any above its figure.
     sandbox.run("report a b below --output open").expect(0, "No winner");
+}
+
+#[test]
+fn a_slow_and_unsteady_result_keeps_its_digits_and_no_interval_is_negative() {
+    let sandbox = with_base(2);
+    rival(&sandbox, "slow", "slow", &[1.0 / 42.0, 3.0 / 42.0]);
+    let site = check(&sandbox, "slow", None, "base");
+    assert_eq!(columns(&sandbox, "slow-site", "per_second per_second_low"), ["0.0476,0"]);
+    assert!(site.markdown.contains("| slow | 0.048 | 0.0–0.35 |"), "{}", site.markdown);
+}
+
+#[test]
+fn every_repetition_is_drawn_alike_over_time() {
+    let sandbox = with_base(2);
+    rival(&sandbox, "a", "alpha", &[500.0, 1500.0]);
+    sandbox.run("report a --output site").expect(0, "");
+    let page = text(&sandbox, "site/index.html");
+    let chart = page.split("<figure>").find(|chart| chart.contains("Throughput over time"));
+    let lines: Vec<&str> = chart.unwrap().split(r#"<g class="s0">"#).skip(1).collect();
+    assert!(lines.len() == 2 && lines.iter().all(|line| line.contains("marker")), "{lines:?}");
 }
 
 #[test]
@@ -223,7 +244,7 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
     sandbox.run("report ci --output again").expect(0, "");
     for name in ["index.html", "run-1.html", "report.md"] {
         let page = text(&sandbox, &format!("again/{name}"));
-        assert!(page.contains("run again: its figures are of attempt 2"), "{name}");
+        assert!(page.contains("run again: this is attempt 2"), "{name}");
         assert!(!page.contains("local cohort"), "{name}");
     }
 }

@@ -29,6 +29,17 @@ fn a_smoke_run_repeats_with_identical_digests_and_no_word_on_speed() {
 }
 
 #[test]
+fn another_disk_is_named() {
+    let sandbox = with_run();
+    for probe in ["probe_before", "probe_after"] {
+        set(&sandbox.path("run"), ".json", &format!("/{probe}/flushes_per_second"), json!(2.0));
+    }
+    let again = sandbox.run("reproduce run --output again").expect(0, "flushes a second: 2 then");
+    assert!(!again.stdout.contains("alike"));
+    sandbox.run("compare run again").expect(0, "disk flushes a second: 2 against");
+}
+
+#[test]
 fn an_altered_run_is_refused() {
     let sandbox = with_run();
     fs::write(sandbox.path("run/sqlite/doc-rf1/update.json"), "{}").unwrap();

@@ -1,6 +1,7 @@
 use serde_json::{Value, json};
 
 use crate::common::Sandbox;
+use crate::common::agreement::{Line, check, number};
 use crate::forge::forge;
 
 const SIZES: &str = "--profile smoke --records 40 --operations 40 --clients 2";
@@ -27,6 +28,8 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
     assert!(sandbox.data_is_gone());
     sandbox.run("reproduce out --dry-run").expect(0, r#""interleaved": true"#);
 
+    sandbox.run(&format!("--cell doc/rf1 --case update --target sqlite {SIZES} --output other"));
+
     // As from a release build, on a disk whose speed drifted.
     forge(&sandbox.path("out"), ".json", |json| {
         *json =
@@ -42,6 +45,29 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
     let product: f64 = a.iter().zip(&b).map(|(a, b)| rate(b) / rate(a)).product();
     assert!((case["ratio"].as_f64().unwrap() / product.powf(0.25) - 1.0).abs() < 1e-9);
     assert_eq!((&case["paired"], &case["reason"]), (&json!(true), &Value::Null));
+
+    // The site excuses the same drift, and has the same ratio, interval and verdict.
+    let site = check(&sandbox, "out", None, "other");
+    let is_update = |line: &&Line| line["case"] == "update" && line["target"] == "sqlite";
+    let line = site.csv.iter().find(is_update).unwrap();
+    assert_eq!(
+        (&line["paired_verdict"][..], &line["reason"][..]),
+        (case["verdict"].as_str().unwrap(), "")
+    );
+    assert_eq!((line["rank"].is_empty(), &line["ratio_confidence"][..]), (false, "0.975"));
+    let of_json = [&case["ratio"], &case["interval"][0], &case["interval"][1]];
+    for (column, value) in
+        ["paired_ratio", "paired_ratio_low", "paired_ratio_high"].iter().zip(of_json)
+    {
+        assert!((number(&line[*column]) - value.as_f64().unwrap()).abs() < 1e-4, "{column}");
+    }
+    // Ranked, it is the slower's interval that is given, and at the same confidence.
+    let slower = site.csv.iter().find(|l| l["case"] == "update" && !l["times_slower"].is_empty());
+    let slower = slower.unwrap();
+    let width = number(&slower["times_slower_high"]) / number(&slower["times_slower"]);
+    let wanted = of_json[2].as_f64().unwrap() / of_json[0].as_f64().unwrap();
+    assert!((width / wanted - 1.0).abs() < 1e-3, "{width} {wanted}");
+    assert!(!site.pages.contains("not comparable"));
 }
 
 #[test]

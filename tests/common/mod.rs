@@ -2,6 +2,7 @@
 
 #![allow(dead_code, reason = "each suite uses a part")]
 
+pub mod agreement;
 pub mod conformance;
 
 use std::fs::{self, File};

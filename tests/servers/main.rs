@@ -12,6 +12,7 @@ mod own_set;
 #[path = "../cli/rivals.rs"]
 mod rivals;
 
+mod agreement;
 mod browser;
 mod builds;
 mod cancel;

@@ -55,7 +55,7 @@ fn recall_is_shown_and_verified(sandbox: &Sandbox, server: &OwnServer) {
     run(sandbox, server, "vector hnsw", "sound").0.expect(0, " with hnsw.ef_search ");
     sandbox.run("report sound --output site").expect(0, "");
     let page = std::fs::read_to_string(sandbox.path("site/index.html")).unwrap();
-    assert!(page.contains("Throughput against recall") && page.contains("Index build"));
+    assert!(page.contains("Throughput against recall") && page.contains("index build"));
     let counts = |found, recall| json!({ "found": found, "wanted": 1000, "recall": recall, "parameter": "ef", "sweep": [] });
     for (recall, cause) in [
         (counts(949, 0.949), "the recall is 0.9490, below 0.95"),

@@ -21,8 +21,6 @@ pub const STYLES: usize = MARKERS.len();
 pub struct Line {
     pub name: String,
     pub style: usize,
-    /// Drawn behind the others, without markers.
-    pub faint: bool,
     pub points: Vec<[f64; 2]>,
 }
 
@@ -30,11 +28,13 @@ pub struct Axis {
     logarithmic: bool,
     /// Rising, from one end of the axis to the other.
     ticks: Vec<(f64, String)>,
+    /// Places that get a line across the chart, and a word.
+    pub marks: Vec<(f64, &'static str)>,
 }
 
 impl Axis {
     pub fn with_ticks(ticks: Vec<(f64, String)>) -> Axis {
-        Axis { logarithmic: false, ticks }
+        Axis { logarithmic: false, ticks, marks: Vec::new() }
     }
 
     /// From zero, in round steps.
@@ -62,11 +62,18 @@ impl Axis {
         }
     }
 
-    pub fn decades(least: f64, most: f64, label: fn(f64) -> String) -> Axis {
+    /// For the lines' heights, which are microseconds.
+    pub fn of_latencies(lines: &[Line]) -> Axis {
+        let heights = || lines.iter().flat_map(|line| &line.points).map(|point| point[1].max(1.0));
+        let most = heights().fold(1.0, f64::max);
+        Axis::decades(heights().fold(most, f64::min), most, brief_microseconds)
+    }
+
+    fn decades(least: f64, most: f64, label: fn(f64) -> String) -> Axis {
         let low = least.clamp(1e-3, 1e14).log10().floor() as i32;
         let high = (most.clamp(1e-3, 1e15).log10().ceil() as i32).max(low + 1);
         let ticks = (low..=high).map(|power| 10f64.powi(power)).map(|value| (value, label(value)));
-        Axis { logarithmic: true, ticks: ticks.collect() }
+        Axis { logarithmic: true, ..Axis::with_ticks(ticks.collect()) }
     }
 
     fn place(&self, value: f64, [from, to]: [f64; 2]) -> f64 {
@@ -79,18 +86,6 @@ impl Axis {
 }
 
 pub fn chart(title: &str, unit: &str, x: &Axis, y: &Axis, lines: &[Line]) -> Markup {
-    marked(title, unit, x, y, lines, &[])
-}
-
-/// With an upright line and a word at each of some places along `x`.
-pub fn marked(
-    title: &str,
-    unit: &str,
-    x: &Axis,
-    y: &Axis,
-    lines: &[Line],
-    marks: &[(f64, &str)],
-) -> Markup {
     let place =
         |point: &[f64; 2]| format!("{} {}", x.place(point[0], ACROSS), y.place(point[1], UP));
     let path = |line: &Line| line.points.iter().map(place).collect::<Vec<_>>().join("L");
@@ -99,7 +94,6 @@ pub fn marked(
         let marked = line.points.iter().rev().step_by(every);
         marked.map(|p| format!("M{}{}", place(p), MARKERS[line.style])).collect::<String>()
     };
-    let drawn = |faint| lines.iter().filter(move |l| l.faint == faint && !l.points.is_empty());
     html! {
         figure {
             figcaption { b { (title) } " " (unit) @if y.logarithmic { ", log scale" } }
@@ -112,7 +106,7 @@ pub fn marked(
                 @for (value, label) in &x.ticks {
                     text x=(x.place(*value, ACROSS)) y=(UP[0] + 18.0) text-anchor="middle" { (label) }
                 }
-                @for (row, (value, label)) in (1..).zip(marks) {
+                @for (row, (value, label)) in (1..).zip(&x.marks) {
                     @let at = x.place(*value, ACROSS);
                     @let (anchor, dx) = if at > ACROSS[1] - 60.0 { ("end", -4) } else { ("start", 4) };
                     g.mark {
@@ -120,11 +114,11 @@ pub fn marked(
                         text x=(at) y=(UP[1] + 12.0 * f64::from(row)) dx=(dx) text-anchor=(anchor) { (label) }
                     }
                 }
-                @for line in drawn(true).chain(drawn(false)) {
-                    g.{ "s" (line.style) }.faint[line.faint] {
+                @for line in lines.iter().filter(|line| !line.points.is_empty()) {
+                    g.{ "s" (line.style) } {
                         title { (line.name) }
                         path.line d={ "M" (path(line)) } {}
-                        @if !line.faint { path.marker d=(markers(line)) {} }
+                        path.marker d=(markers(line)) {}
                     }
                 }
             }
@@ -161,8 +155,7 @@ mod tests {
     use super::*;
 
     fn labels(heights: &[f64]) -> Vec<String> {
-        let line =
-            |y: &f64| Line { name: "".into(), style: 0, faint: false, points: vec![[0.0, *y]] };
+        let line = |y: &f64| Line { name: "".into(), style: 0, points: vec![[0.0, *y]] };
         let axis = Axis::fitting(&heights.iter().map(line).collect::<Vec<_>>(), brief);
         assert!(heights.iter().all(|y| (UP[1]..=UP[0]).contains(&axis.place(*y, UP))));
         axis.ticks.into_iter().map(|tick| tick.1).collect()

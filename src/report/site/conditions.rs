@@ -3,36 +3,37 @@
 use maud::{Markup, html};
 
 use super::page::{facts, table};
-use crate::analysis::Contest;
-use crate::model::{Cell, CellRecord, Host, Limits};
-use crate::report::table::microseconds;
-use crate::report::words::{self, counted, distinct, listed};
+use crate::analysis::{Contest, distinct};
+use crate::model::{CellRecord, Host, Limits};
+use crate::report::table::{Table, microseconds, text};
+use crate::report::words::{self, counted, joined, listed};
 
-pub const GUARANTEES: [&str; 7] =
-    ["Target", "Nodes", "Server", "Runtime", "Writes", "Reads", "Quorum control"];
-
-fn records<'a>(contests: &[Contest<'a>]) -> Vec<&'a CellRecord> {
+/// A row for each cell's record, without repeats.
+fn of_records<const N: usize>(
+    contests: &[Contest],
+    heads: [&str; N],
+    row: fn(&CellRecord) -> Option<[String; N]>,
+) -> Table {
     let parts = contests.iter().flat_map(|c| &c.rows).flat_map(|row| &row.entry.parts);
     let mut records: Vec<&CellRecord> = parts.map(|part| part.record).collect();
     records.sort_by_key(|record| (record.cell.nodes, &record.target));
-    records
+    let rows = distinct(records.into_iter().filter_map(row)).into_iter();
+    rows.map(|row| std::array::from_fn::<_, N, _>(|at| text(heads[at], row[at].clone()))).collect()
 }
 
-pub fn guarantee_rows(contests: &[Contest]) -> Vec<[String; 7]> {
-    let row = |record: &CellRecord| {
-        let guarantees = record.guarantees.as_ref()?;
-        let server = record.server.iter().flat_map(|server| server.version.split(" on ").take(1));
+pub fn guarantees(contests: &[Contest]) -> Table {
+    let heads = ["target", "nodes", "server", "runtime", "writes", "reads", "quorum control"];
+    of_records(contests, heads, |record| {
         Some([
             record.target.clone(),
             record.cell.nodes.to_string(),
-            server.collect(),
+            words::server(record).unwrap_or_default(),
             record.runtime?.to_string(),
             words::writes(record)?,
-            guarantees.read.to_string(),
+            record.guarantees.as_ref()?.read.to_string(),
             quorum(record).into(),
         ])
-    };
-    distinct(records(contests).into_iter().filter_map(row))
+    })
 }
 
 fn quorum(record: &CellRecord) -> &'static str {
@@ -44,16 +45,8 @@ fn quorum(record: &CellRecord) -> &'static str {
     }
 }
 
-fn plain<const N: usize>(heads: &[&str; N], rows: &[[String; N]]) -> Markup {
-    let body = html! {
-        @for row in rows {
-            tr { th scope="row" { (row[0]) } @for cell in &row[1..] { td { (cell) } } }
-        }
-    };
-    html! { @if !rows.is_empty() { (table(heads, body)) } }
-}
-
-pub fn guarantees(contests: &[Contest]) -> Markup {
+pub fn guarantees_and_flags(contests: &[Contest]) -> Markup {
+    let flags = flag_lines(contests);
     html! {
         section #guarantees {
             h2 { "Guarantees" }
@@ -61,13 +54,20 @@ pub fn guarantees(contests: &[Contest]) -> Markup {
                 "What an acknowledged write promises, read back from each server. In the quorum "
                 "control both followers are frozen, and a write must then go unacknowledged."
             }
-            (plain(&GUARANTEES, &guarantee_rows(contests)))
+            (table(&guarantees(contests)))
+        }
+        @if !flags.is_empty() {
+            section #flags {
+                h2 { "Flags" }
+                p { "A tuned result is ranked only against its baseline. Every other flag but the short window bars a result from a ranking, except that targets which took turns share a drifting disk and an unchecked script." }
+                (facts(flags.into_iter().map(|(name, text)| (name, Some(text)))))
+            }
         }
     }
 }
 
 pub fn storage(cell: &[Contest]) -> Markup {
-    let row = |record: &CellRecord| {
+    let rows = of_records(cell, ["target", "form", "indexes", "round trips", "note"], |record| {
         let storage = record.storage.as_ref()?;
         Some([
             record.target.clone(),
@@ -76,15 +76,9 @@ pub fn storage(cell: &[Contest]) -> Markup {
             storage.round_trips_per_operation.to_string(),
             storage.note.clone().unwrap_or_default(),
         ])
-    };
-    let rows = distinct(records(cell).into_iter().filter_map(row));
+    });
     html! {
-        @if !rows.is_empty() {
-            section.prose {
-                h2 { "Storage in " (cell[0].cell) }
-                (plain(&["Target", "Form", "Indexes", "Round trips", "Note"], &rows))
-            }
-        }
+        @if !rows.0.is_empty() { section.prose { h2 { "Storage in " (cell[0].cell) } (table(&rows)) } }
     }
 }
 
@@ -94,24 +88,11 @@ pub fn flag_lines(contests: &[Contest]) -> Vec<(&'static str, String)> {
     let flags = distinct(entries().flat_map(|entry| entry.flags())).into_iter();
     let lines = flags.map(|flag| {
         let flagged = || entries().filter(|entry| entry.flags().contains(&flag));
-        let targets = listed(&distinct(flagged().map(|entry| &entry.result().target)));
+        let targets = listed(flagged().map(|entry| &entry.result().target));
         let results = counted(flagged().count(), "result");
         (flag.name(), format!("{results} of {targets}: {}", flag.advice()))
     });
     lines.collect()
-}
-
-pub fn flags(contests: &[Contest]) -> Markup {
-    let lines = flag_lines(contests);
-    html! {
-        @if !lines.is_empty() {
-            section #flags {
-                h2 { "Flags" }
-                p { "A tuned result is ranked only against its baseline. Every other flag but the short window bars a result from a ranking." }
-                (facts(lines.into_iter().map(|(name, text)| (name, Some(text)))))
-            }
-        }
-    }
 }
 
 /// All of a `cell.json` that a reader may want.
@@ -142,10 +123,7 @@ pub fn record(record: &CellRecord, original: &str) -> Markup {
         ("Guarantee", guarantees.map(|g| format!("{}, from {}", g.write, g.basis))),
         ("Members", joined(members, ", ")),
         ("Quorum control", Some(quorum(record).into())),
-        (
-            "Earlier on these servers",
-            joined(record.earlier_cells.iter().map(Cell::to_string), ", "),
-        ),
+        ("Earlier on these servers", joined(&record.earlier_cells, ", ")),
         ("Tuning", record.tuning.as_ref().map(|tuning| tuning.changes().join("\n"))),
         ("Machine", Some(hardware)),
         ("Hosts", joined(record.hosts.iter().map(host), "\n")),
@@ -159,7 +137,7 @@ pub fn record(record: &CellRecord, original: &str) -> Markup {
         ("Image", record.provenance.image_digest.clone()),
         ("Lock", record.provenance.lock_sha256.clone()),
         ("Not observed", joined(unobserved, "\n")),
-        ("Errors", joined(record.errors.iter().cloned(), "\n")),
+        ("Errors", joined(&record.errors, "\n")),
     ];
     html! {
         details open[!record.errors.is_empty()] {
@@ -181,11 +159,8 @@ fn host(host: &Host) -> String {
         host.memory_bytes.map(|bytes| words::bytes(bytes as f64)),
         host.kernel.as_ref().map(|kernel| format!("kernel {kernel}")),
     ];
-    format!(
-        "{}: {}",
-        host.node,
-        facts.into_iter().flatten().chain(trips).collect::<Vec<_>>().join(", ")
-    )
+    let facts: Vec<String> = facts.into_iter().flatten().chain(trips).collect();
+    format!("{}: {}", host.node, facts.join(", "))
 }
 
 fn limits(limits: &Limits) -> Option<String> {
@@ -195,8 +170,4 @@ fn limits(limits: &Limits) -> Option<String> {
         limits.node_memory_bytes.map(|bytes| format!("{} a node", words::bytes(bytes as f64))),
     ];
     joined(all.into_iter().flatten(), ", ")
-}
-
-fn joined(items: impl Iterator<Item = String>, between: &str) -> Option<String> {
-    items.reduce(|a, b| a + between + &b)
 }

@@ -2,78 +2,71 @@
 
 use maud::{Markup, html};
 
-use super::page::{facts, table};
-use super::source::{Published, Run};
-use super::{View, conditions, link};
+use super::conditions;
+use super::page::{facts, frame};
+use super::source::SiteRun;
+use super::view::{SiteView, link};
 use crate::analysis::command_for;
-use crate::model::{Cohort, Mode, Provenance, WorkflowRun, one_line};
-use crate::report::verification::tally;
-use crate::report::words::{counted, distinct};
-
-fn cohorts<'a>(view: &View<'a>) -> impl Iterator<Item = (&'a Published<'a>, &'a Cohort)> {
-    view.sources().into_iter().filter_map(|of| Some((of, of.source.evidence.cohort.as_ref()?)))
-}
+use crate::model::{Ci, Mode, Provenance, one_line};
+use crate::report::cohort::{about, run_again};
+use crate::report::words::{counted, distinct, joined, tally};
 
 /// What kind of evidence this is, and of when, for the top of a page.
-pub fn stamp(view: &View) -> String {
-    let plans = || view.runs.iter().map(|run| &run.verified.plan);
-    let days = || plans().map(|plan| plan.created_at.chars().take(10).collect::<String>());
-    let days = distinct(days().min().into_iter().chain(days().max())).join(" to ");
-    let kinds = cohorts(view).map(|(_, c)| if c.local { "local cohort" } else { "CI cohort" });
-    let again = cohorts(view).flat_map(|(_, cohort)| run_again(cohort)).count();
+pub fn stamp(view: &SiteView) -> String {
+    let cohorts = || view.sources().filter_map(|run| run.source.cohort.as_ref());
     let labels = view.runs.iter().map(|run| {
-        let cohort = run.within.source.evidence.cohort.as_ref();
-        cohort.and_then(|cohort| cohort.label.clone()).or(run.verified.plan.label.clone())
+        let of_cohort = run.source.cohort.as_ref().and_then(|cohort| cohort.label.clone());
+        of_cohort.or(run.verified.plan.label.clone())
     });
-    // One run's label does not speak for the others.
-    let label = match distinct(labels).as_slice() {
-        [shared] => shared.clone(),
-        _ => None,
-    };
-    let all = label.into_iter().chain(distinct(kinds).into_iter().map(String::from));
-    let all = all.chain([counted(view.runs.len(), "verified run")]);
-    let all = all.chain((again > 0).then(|| format!("{} run again", counted(again, "job"))));
-    all.chain([days]).collect::<Vec<_>>().join(" · ")
+    let labels = distinct(labels);
+    let again = cohorts().flat_map(|cohort| &cohort.jobs).filter_map(run_again).count();
+    let days = view.runs.iter().map(|run| format!("{:.10}", run.verified.plan.created_at));
+    let all = [
+        // One run's label does not speak for the others.
+        labels[0].clone().filter(|_| labels.len() == 1),
+        joined(cohorts().map(|c| if c.local { "local cohort" } else { "CI cohort" }), " · "),
+        Some(counted(view.runs.len(), "verified run")),
+        (again > 0).then(|| format!("{} run again", counted(again, "job"))),
+        joined(days.clone().min().into_iter().chain(days.max()), " to "),
+    ];
+    joined(all.into_iter().flatten(), " · ").unwrap_or_default()
 }
 
-fn run_again(cohort: &Cohort) -> impl Iterator<Item = String> {
-    cohort.jobs.iter().filter_map(|job| {
-        let attempt = job.attempt.as_ref().filter(|attempt| *attempt != "1")?;
-        Some(format!("Job {} was run again: its figures are of attempt {attempt}.", job.name))
-    })
+/// A paragraph on the cohort that a run is in.
+pub fn disclosure(run: &SiteRun) -> Option<String> {
+    let cohort = run.source.cohort.as_ref()?;
+    let signed = format!("This cohort is signed by {}.", run.source.signer);
+    let again = cohort
+        .jobs
+        .iter()
+        .filter_map(|job| Some(format!("Job {} was {}.", job.name, run_again(job)?)));
+    joined([signed].into_iter().chain(again).chain(about(cohort)), " ")
 }
 
-/// A paragraph on each cohort.
-pub fn disclosures(view: &View) -> Vec<String> {
-    let paragraph = |(published, cohort): (&Published, &Cohort)| {
-        let origin = match &cohort.workflow {
-            Some(WorkflowRun { repository, workflow, run }) => {
-                format!("This cohort is of run {run} of the workflow {workflow} in {repository}.")
-            }
-            None => "This is a local cohort: its jobs did not run in CI.".into(),
-        };
-        let signed = format!("It is signed by {}.", published.source.signer());
-        let label = cohort.label.iter().map(|label| format!("Label: {label}"));
-        let all = [origin, signed].into_iter().chain(run_again(cohort)).chain(label);
-        all.collect::<Vec<_>>().join(" ")
-    };
-    cohorts(view).map(paragraph).collect()
-}
-
-pub fn commands(view: &View) -> Vec<String> {
-    let verify = view.sources().into_iter().map(|of| format!("dbassay verify {}", of.folder));
+pub fn commands(view: &SiteView) -> Vec<String> {
+    let verify = view.sources().map(|run| format!("dbassay verify {}", run.source_folder));
     let reproduce = view.runs.iter().map(|run| format!("dbassay reproduce {}", arguments(run)));
     verify.chain(reproduce).collect()
 }
 
-fn arguments(run: &Run) -> String {
+fn arguments(run: &SiteRun) -> String {
     let folder = one_line(&run.folder);
     let by_url = run.verified.plan.cells.iter().any(|cell| cell.runtime == Some(Mode::Url));
     let word = shlex::try_quote(&folder).unwrap_or_default();
     format!("{word}{}", if by_url { " --url YOUR_SERVER" } else { "" })
 }
 
-fn checking(view: &View) -> Markup {
+fn cohorts(view: &SiteView) -> Markup {
+    html! {
+        @for run in view.sources() {
+            @if let Some(text) = disclosure(run) {
+                p { (text) " " a href={ (run.source_folder) "/cohort.json" } { "cohort.json" } }
+            }
+        }
+    }
+}
+
+fn checking(view: &SiteView) -> Markup {
     html! {
         h3.minor { "Check it yourself" }
         p {
@@ -91,9 +84,9 @@ fn revision(provenance: &Provenance) -> String {
     format!("{revision}{}", if dirty { ", with uncommitted changes" } else { "" })
 }
 
-pub fn overview(view: &View) -> Markup {
+pub fn overview(view: &SiteView) -> Markup {
     let body = html! {
-        @for (number, run) in (1..).zip(&view.runs) {
+        @for (number, run) in (1..).zip(view.runs) {
             @let plan = &run.verified.plan;
             @let cases = run.verified.cells.iter().flat_map(|(_, cases)| cases);
             tr {
@@ -106,17 +99,15 @@ pub fn overview(view: &View) -> Markup {
             }
         }
     };
-    let each =
-        |of: fn(&Run) -> String| Some(distinct(view.runs.iter().map(|run| of(run))).join("\n"));
+    let each = |of: fn(&SiteRun) -> String| joined(view.runs.iter().map(of), "\n");
+    let heads = ["page", "name", "targets", "cases", "label", "original"];
     html! {
         section.prose #evidence {
             h2 { "Evidence" }
-            @for ((published, _), text) in cohorts(view).zip(disclosures(view)) {
-                p { (text) " " a href={ (published.folder) "/cohort.json" } { "cohort.json" } }
-            }
-            (table(&["Page", "Name", "Targets", "Cases", "Label", "Original"], body))
+            (cohorts(view))
+            (frame(html! { @for head in heads { th scope="col" { (head) } } }, body))
             (facts([
-                ("Signed by", each(|run| run.signer())),
+                ("Signed by", each(|run| run.signer().into())),
                 ("Revision", each(|run| revision(&run.verified.plan.provenance))),
                 ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
             ]))
@@ -125,21 +116,18 @@ pub fn overview(view: &View) -> Markup {
     }
 }
 
-pub fn run(view: &View, run: &Run) -> Markup {
+pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
     let plan = &run.verified.plan;
     let provenance = &plan.provenance;
-    let ci = provenance.ci.as_ref().map(|ci| {
-        format!(
-            "{}, workflow {}, run {}, attempt {}, job {}",
-            ci.repository, ci.workflow, ci.run, ci.attempt, ci.job
-        )
+    let ci = provenance.ci.as_ref().map(|Ci { repository, workflow, run, attempt, job }| {
+        format!("{repository}, workflow {workflow}, run {run}, attempt {attempt}, job {job}")
     });
     let all = [
         ("Run", Some(plan.run.clone())),
         ("Job", plan.job.as_ref().map(|job| job.name.clone())),
         ("Label", plan.label.clone()),
         ("Started", Some(plan.created_at.clone())),
-        ("Signed by", Some(run.signer())),
+        ("Signed by", Some(run.signer().into())),
         ("CI", ci.or(Some("none: a local run".into()))),
         ("dbassay", Some(format!("{}, method {}", provenance.version, plan.method_version))),
         ("Revision", Some(revision(provenance))),
@@ -159,7 +147,7 @@ pub fn run(view: &View, run: &Run) -> Markup {
         }
         section #evidence {
             h2 { "Evidence" }
-            @for text in disclosures(view) { p { (text) } }
+            (cohorts(view))
             (facts(all))
             p.key {
                 "Signed originals:"

@@ -3,6 +3,7 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use crate::model::printable;
+use crate::report::table::Table;
 
 /// Even if text were ever taken for markup, it could run nothing and fetch nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; base-uri 'none'";
@@ -47,22 +48,35 @@ pub fn page(title: &str, stamp: &str, body: Markup) -> String {
     printable(&page.into_string()) + "\n"
 }
 
-/// A head that begins with `#` stands over numbers. A wide table scrolls, and the page does not.
-pub fn table(heads: &[&str], body: Markup) -> Markup {
-    html! {
-        div.scroll tabindex="0" {
-            table {
-                thead {
-                    tr {
-                        @for head in heads {
-                            th.n[head.starts_with('#')] scope="col" { (head.trim_start_matches('#')) }
-                        }
+/// A wide table scrolls, and the page does not. A row whose name is indented belongs to the one above.
+pub fn table(Table(rows): &Table) -> Markup {
+    let meter = |column: usize, size: f64| {
+        let most = rows.iter().filter_map(|row| row[column].size).fold(1e-9, f64::max);
+        let width = format!("{:.0}%", 100.0 * size.max(0.0) / most);
+        html! { svg.meter aria-hidden="true" { rect height="100%" width=(width) {} } }
+    };
+    let body = html! {
+        @for row in rows {
+            @let name = row[0].value.as_deref().unwrap_or_default();
+            tr.kind[name.starts_with(' ')] {
+                th scope="row" { (name.trim_start()) }
+                @for (column, field) in row.iter().enumerate().skip(1) {
+                    td.n[field.is_number] {
+                        (field.value.as_deref().unwrap_or_default())
+                        @if let Some(size) = field.size { (meter(column, size)) }
                     }
                 }
-                tbody { (body) }
             }
         }
-    }
+    };
+    let heads = rows.first().into_iter().flatten();
+    let heads =
+        html! { @for field in heads { th.n[field.is_number] scope="col" { (field.head) } } };
+    html! { @if !rows.is_empty() { (frame(heads, body)) } }
+}
+
+pub fn frame(heads: Markup, body: Markup) -> Markup {
+    html! { div.scroll tabindex="0" { table { thead { tr { (heads) } } tbody { (body) } } } }
 }
 
 /// Names and their values, without those that have none.

@@ -2,26 +2,16 @@
 
 use anyhow::Result;
 
-use super::View;
-use super::details::is_lane;
-use crate::analysis::{Contest, Row};
-use crate::model::{Figures, one_line};
-use crate::report::words;
+use crate::analysis::{Contest, Performance, Ratio, Standing};
+use crate::model::one_line;
+use crate::report::conclusions::reasons;
+use crate::report::words::{self, joined};
 
-/// Heads and values. What was not measured is empty.
-type Line = Vec<(&'static str, String)>;
-
-pub fn csv(view: &View) -> Result<Vec<u8>> {
+pub fn csv(contests: &[Contest]) -> Result<Vec<u8>> {
     let mut lines = Vec::new();
-    for contest in &view.contests {
-        for row in &contest.rows {
-            let summary = row.entry.summary.as_ref();
-            lines.push(line(contest, row, None, summary.map(|summary| &summary.all)));
-            let mix = summary.map(|summary| &summary.operations).filter(|kinds| kinds.len() > 1);
-            for (kind, figures) in mix.into_iter().flatten() {
-                lines.push(line(contest, row, Some(kind), Some(figures)));
-            }
-        }
+    for row in contests.iter().flat_map(|contest| &contest.rows) {
+        lines.push(line(row, None, row.entry.total.as_ref()));
+        lines.extend(row.entry.mix().map(|(kind, of)| line(row, Some(kind), Some(of))));
     }
     // Quoted, text stays in one cell even where a spreadsheet splits at semicolons.
     let style = csv::QuoteStyle::NonNumeric;
@@ -35,83 +25,88 @@ pub fn csv(view: &View) -> Result<Vec<u8>> {
     Ok(writer.into_inner()?)
 }
 
-fn line(contest: &Contest, row: &Row, kind: Option<&str>, figures: Option<&Figures>) -> Line {
-    let (entry, result, record) = (&row.entry, row.entry.result(), row.entry.record());
+/// Heads and values. What was not measured is empty.
+fn line(
+    row: &Standing,
+    kind: Option<&str>,
+    of: Option<&Performance>,
+) -> Vec<(&'static str, String)> {
+    let entry = &row.entry;
+    let result = entry.result();
     // A rank and the servers' use belong to the case as a whole.
-    let whole = |value: Option<f64>| number(value.filter(|_| kind.is_none()));
-    let rate = figures.map(|figures| &figures.per_second);
-    let latency = figures.map(|figures| &figures.latency_us);
-    let (interval, behind) = (rate.and_then(|rate| rate.interval_95), row.behind());
-    let behind_interval = behind.and_then(|ratio| ratio.interval(0.95));
-    let won = row.rank().map(|_| contest.winners().any(|winner| std::ptr::eq(winner, row)));
-    let runs: Vec<&str> = entry.parts.iter().map(|part| part.result.run.as_str()).collect();
-    let labels = words::distinct(entry.parts.iter().filter_map(|part| part.label));
-    let open = entry.open().filter(|_| kind.is_none());
+    let whole = |value: String| if kind.is_none() { value } else { String::new() };
+    let interval = of.and_then(|of| of.per_second.interval_95);
+    let latency = of.and_then(|of| of.latency.as_ref());
+    let open = entry.open.as_ref().filter(|_| kind.is_none());
+    let paired = row.against_baseline.as_ref().map(|(_, comparison)| comparison);
+    let paired_ratio = paired.and_then(|comparison| comparison.ratio());
+    let end = |ratio: Option<Ratio>, end: usize| {
+        whole(number(ratio.and_then(|r| Some(r.interval()?[end]))))
+    };
     vec![
-        ("cell", text(contest.cell)),
-        ("case", text(contest.case)),
+        ("cell", text(&result.cell)),
+        ("case", text(&result.case)),
         ("target", text(&result.target)),
         ("operation", text(kind.unwrap_or("all"))),
         ("status", text(result.status)),
-        ("group", whole(row.group().map(|group| group as f64 + 1.0))),
-        ("rank", whole(row.rank().map(|rank| rank as f64))),
-        ("winner", optional(won.filter(|_| kind.is_none()))),
-        ("per_second", number(rate.map(|rate| rate.mean))),
+        ("group", whole(optional(row.group.map(|group| group + 1)))),
+        ("rank", whole(optional(row.rank))),
+        ("winner", whole(optional(row.rank.map(|_| row.is_winner)))),
+        ("per_second", number(of.map(|of| of.per_second.mean))),
         ("per_second_low", number(interval.map(|[low, _]| low))),
         ("per_second_high", number(interval.map(|[_, high]| high))),
-        ("repetitions", optional(rate.map(|rate| rate.count))),
-        ("times_slower", whole(behind.map(|ratio| ratio.value))),
-        ("times_slower_low", whole(behind_interval.map(|[low, _]| low))),
-        ("times_slower_high", whole(behind_interval.map(|[_, high]| high))),
+        ("repetitions", optional(of.map(|of| of.per_second.count))),
+        ("times_slower", whole(number(row.behind.map(|ratio| ratio.value)))),
+        ("times_slower_low", end(row.behind, 0)),
+        ("times_slower_high", end(row.behind, 1)),
         ("p50_us", optional(latency.map(|latency| latency.p50))),
         ("p95_us", optional(latency.map(|latency| latency.p95))),
         ("p99_us", optional(latency.map(|latency| latency.p99))),
         ("max_us", optional(latency.map(|latency| latency.max))),
         ("few_samples", optional(latency.map(|latency| latency.few_samples.join(" ")))),
-        ("under_concurrent_writes", optional(kind.map(|kind| is_lane(entry, kind)))),
-        ("lane_overlap", whole(entry.mean(|repetition| repetition.overlap))),
-        ("step_seconds", whole(entry.step_seconds())),
-        ("server_cpus_busy", whole(entry.server_cpus())),
-        ("server_memory_bytes", whole(entry.server_memory_bytes().map(f64::round))),
+        ("under_concurrent_writes", optional(kind.and(of).map(|of| of.is_lane))),
+        ("lane_overlap", whole(number(entry.mean(|repetition| repetition.overlap)))),
+        ("step_seconds", number(entry.step_seconds())),
+        ("server_cpus_busy", whole(number(entry.server_cpus()))),
+        ("server_memory_bytes", whole(number(entry.server_memory_bytes().map(f64::round)))),
         ("profile", text(result.parameters.profile)),
         ("custom", text(result.parameters.custom)),
         ("records", text(result.work().records)),
         ("operations", text(result.work().operations)),
         ("clients", text(result.parameters.clients)),
-        ("runtime", optional(record.runtime)),
-        ("write_guarantee", optional(record.guarantees.as_ref().map(|found| found.write))),
-        ("flags", text(words::flags(row).join(" "))),
-        ("reason", text(words::reasons(row).join("; "))),
-        ("runs", text(runs.join(" "))),
-        ("label", text(labels.join("; "))),
+        ("runtime", optional(entry.record().runtime)),
+        ("write_guarantee", optional(entry.record().guarantees.as_ref().map(|found| found.write))),
+        ("flags", optional(joined(entry.flags(), " "))),
+        ("reason", text(reasons(row).join("; "))),
+        ("runs", text(entry.runs().join(" "))),
+        ("label", optional(joined(entry.parts.iter().filter_map(|part| part.label), "; "))),
         ("offered_per_second", optional(open.and(result.work().pace).map(|pace| pace.rate))),
         ("sustained", optional(open.map(|open| open.sustained))),
         ("service_p50_us", optional(open.map(|open| open.service_us.p50))),
         ("service_p99_us", optional(open.map(|open| open.service_us.p99))),
         ("lag_p99_us", optional(open.map(|open| open.lag_us.p99))),
-        ("recall", whole(entry.recall())),
-        (
-            "search_parameter",
-            optional(words::effort(entry.repetitions()).filter(|_| kind.is_none())),
-        ),
-        ("index_seconds", whole(entry.mean(|repetition| repetition.seconds.index))),
-        (
-            "lost_writes",
-            optional(
-                entry
-                    .repetitions()
-                    .filter_map(|r| r.fault.as_ref()?.lost)
-                    .reduce(u64::saturating_add),
-            ),
-        ),
-        ("unavailable_seconds", whole(entry.mean(|r| r.fault.as_ref()?.unavailable_seconds))),
-        ("recovery_seconds", whole(entry.mean(|r| r.fault.as_ref()?.recovery_seconds))),
+        ("recall", whole(number(entry.recall()))),
+        ("search_parameter", whole(optional(words::effort(entry)))),
+        ("index_seconds", whole(number(entry.mean(|repetition| repetition.seconds.index)))),
+        ("lost_writes", optional(entry.lost_writes())),
+        ("unavailable_seconds", number(entry.unavailable_seconds())),
+        ("recovery_seconds", number(entry.mean(|r| r.fault.as_ref()?.recovery_seconds))),
         ("bound", optional(words::bound(entry).map(|bound| bound.replace(' ', "-")))),
+        ("acknowledged", optional(of.map(|of| of.outcomes.acknowledged))),
+        ("rejected", optional(of.map(|of| of.outcomes.rejected))),
+        ("unfinished", optional(of.map(|of| of.outcomes.unfinished))),
+        ("highest_rate_low", whole(optional(entry.bracket().map(|ends| ends.held)))),
+        ("highest_rate_high", whole(optional(entry.bracket().and_then(|ends| ends.failed)))),
+        ("paired_ratio", whole(number(paired_ratio.map(|ratio| ratio.value)))),
+        ("paired_ratio_low", end(paired_ratio, 0)),
+        ("paired_ratio_high", end(paired_ratio, 1)),
+        ("paired_verdict", whole(optional(paired.map(|found| found.verdict().name())))),
+        ("ratio_confidence", whole(number(row.behind.or(paired_ratio).map(|r| r.confidence)))),
     ]
 }
 
 fn number(value: Option<f64>) -> String {
-    value.map(|value| ((value * 1e4).round() / 1e4).to_string()).unwrap_or_default()
+    optional(value.map(|value| (value * 1e4).round() / 1e4))
 }
 
 fn optional(value: Option<impl ToString>) -> String {

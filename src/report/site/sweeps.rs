@@ -2,24 +2,14 @@
 
 use maud::{Markup, html};
 
-use super::View;
-use super::chart::{Axis, Line, brief, brief_microseconds, chart, swatch};
-use crate::analysis::{Contest, Row};
-use crate::measure::latency_of;
-use crate::model::{Latency, Parameters};
-use crate::report::words::{self, distinct};
-
-/// One target's figures at a value of what is swept.
-struct Point<'a> {
-    row: &'a Row<'a>,
-    x: f64,
-    per_second: f64,
-    latency: Latency,
-    sustained: bool,
-}
+use super::chart::{Axis, Line, brief, chart, swatch};
+use super::view::SiteView;
+use crate::analysis::{Contest, Standing, SweepPoint};
+use crate::report::table::count;
+use crate::report::words::{counted, distinct, joined};
 
 /// A chart's title and unit, and a point's height in it.
-type Plot = (&'static str, &'static str, fn(&Point) -> f64);
+type Plot = (&'static str, &'static str, fn(&SweepPoint) -> f64);
 
 const BY_LOAD: [Plot; 3] = [
     ("Latency against offered load", "p99", |point| point.latency.p99 as f64),
@@ -31,99 +21,75 @@ const BY_CLIENTS: [Plot; 2] = [
     ("Latency against clients", "p99", |point| point.latency.p99 as f64),
 ];
 
-pub fn sweeps(view: &View, cell: &[Contest]) -> Markup {
-    let rows: Vec<&Row> = cell.iter().flat_map(|contest| &contest.rows).collect();
+/// One target's points, in order, and whatever qualifies them.
+struct Curve<'a> {
+    name: &'a str,
+    style: usize,
+    points: Vec<SweepPoint>,
+    notes: String,
+}
+
+pub fn sweeps(view: &SiteView, cell: &[Contest]) -> Markup {
     // An open loop is swept by rate at each number of clients, and a closed one by clients.
-    let series = |of: &Parameters| match of.pace {
-        Some(_) => format!("with {}", words::counted(of.clients as usize, "client")),
-        None => of.schedule.clone(),
+    let series = |row: &Standing| {
+        let of = &row.entry.result().parameters;
+        let clients = of.pace.map(|_| format!(" with {}", counted(of.clients as usize, "client")));
+        of.schedule.clone() + &clients.unwrap_or_default()
     };
-    let names = distinct(rows.iter().map(|row| series(&row.entry.result().parameters)));
-    let section = |name: &String| {
-        let own = rows.iter().filter(|row| series(&row.entry.result().parameters) == *name);
-        let points: Vec<Point> = own.flat_map(|row| points(row)).collect();
-        let first = points.first().filter(|first| points.iter().any(|other| other.x != first.x))?;
-        let (plots, across) = match first.row.entry.open() {
+    let all = || cell.iter().flat_map(Contest::measured);
+    let section = |name: String| {
+        let rows: Vec<&Standing> = all().filter(|row| series(row) == name).collect();
+        let names = distinct(rows.iter().map(|row| &row.name)).into_iter();
+        let curves: Vec<Curve> = names.map(|name| curve(view, name, &rows)).collect();
+        let loads = distinct(curves.iter().flat_map(|c| &c.points).map(|p| p.load.max(1) as f64));
+        let (plots, across) = match rows[0].entry.open {
+            _ if loads.len() < 2 => return None,
             Some(_) => (&BY_LOAD[..], "arrivals a second"),
             None => (&BY_CLIENTS[..], "clients"),
         };
+        let x = axis(loads);
         Some(html! {
             section.case {
                 header { h3 { (cell[0].cell) " " (name) } p { "by " (across) ", on a log scale" } }
-                (curves(view, &points, plots))
+                ul.legend { @for c in &curves { li { (swatch(c.style)) (c.name) " " span.none { (c.notes) } } } }
+                div.charts { @for plot in plots { (draw(plot, &x, &curves)) } }
             }
         })
     };
-    html! { @for section in names.iter().filter_map(section) { (section) } }
+    html! { @for section in distinct(all().map(series)).into_iter().filter_map(section) { (section) } }
 }
 
-/// A case's own, and those of a search's other trials.
-fn points<'a>(row: &'a Row<'a>) -> Vec<Point<'a>> {
-    let (result, work) = (row.entry.result(), row.entry.result().work());
-    let Some(summary) = &row.entry.summary else { return Vec::new() };
-    let own = Point {
-        row,
-        x: work.pace.map_or(work.clients.into(), |pace| pace.rate) as f64,
-        per_second: summary.all.per_second.mean,
-        latency: summary.all.latency_us.clone(),
-        sustained: summary.open.as_ref().is_none_or(|open| open.sustained),
-    };
-    let trials = result.search.iter().flat_map(|search| &search.trials);
-    // Where the harness lagged, the latency is not the database's.
-    let judged = trials.filter(|trial| trial.repetition.lag_fault(&work).is_none());
-    let tried = judged.filter_map(|trial| {
-        let per_second = trial.repetition.operations.values().filter_map(|kind| kind.per_second);
-        let latency = latency_of(&trial.repetition).ok()?;
-        let sustained = trial.repetition.open.as_ref()?.sustained;
-        Some(Point { row, x: trial.rate as f64, per_second: per_second.sum(), latency, sustained })
-    });
-    tried.chain([own]).collect()
-}
-
-fn curves(view: &View, points: &[Point], plots: &[Plot]) -> Markup {
-    let names = distinct(points.iter().map(|point| (&point.row.name, view.style(point.row))));
-    let x = axis(points.iter().map(|point| point.x.max(1.0)).collect());
-    let draw = |(title, unit, height): &Plot| {
-        let line = |&(name, style): &(&String, usize)| {
-            let own = points.iter().filter(|point| point.row.name == *name);
-            let mut points: Vec<_> =
-                own.map(|point| [point.x.max(1.0).ln(), height(point)]).collect();
-            points.sort_by(|a, b| a[0].total_cmp(&b[0]));
-            Line { name: name.clone(), style, faint: false, points }
-        };
-        let lines: Vec<Line> = names.iter().map(line).collect();
-        let heights = || points.iter().map(height).map(|height| height.max(1.0));
-        let y = match *unit {
-            "ops/s" => Axis::fitting(&lines, brief),
-            _ => Axis::decades(
-                heights().fold(f64::MAX, f64::min),
-                heights().fold(1.0, f64::max),
-                brief_microseconds,
-            ),
-        };
-        chart(title, unit, &x, &y, &lines)
-    };
-    // Whatever qualifies a figure follows it here.
-    let notes = |name: &String| {
-        let own = || points.iter().filter(|point| point.row.name == *name);
-        let behind = own().filter(|point| !point.sustained).map(|point| point.x).reduce(f64::min);
-        let behind = behind.map(|rate| format!("not sustained at {}", words::rate(rate)));
-        let few = own().any(|point| !point.latency.few_samples.is_empty());
-        let barred = own().flat_map(|point| point.row.obstacles()).map(|found| found.name.as_str());
-        let names =
-            barred.filter(|name| *name != "not sustained").chain(few.then_some("few samples"));
-        let names = names
-            .chain(own().flat_map(|point| words::flags(point.row)).map(|name| -> &str { name }));
-        distinct(behind.into_iter().chain(names.map(String::from))).join(", ")
-    };
-    html! {
-        ul.legend {
-            @for (name, style) in &names {
-                li { (swatch(*style)) (name) " " span.none { (notes(name)) } }
-            }
-        }
-        div.charts { @for plot in plots { (draw(plot)) } }
+fn curve<'a>(view: &SiteView, name: &'a str, rows: &[&Standing]) -> Curve<'a> {
+    let own: Vec<_> = rows.iter().filter(|row| row.name == name).collect();
+    let mut points: Vec<SweepPoint> = own.iter().flat_map(|row| row.entry.sweep_points()).collect();
+    points.sort_by_key(|point| point.load);
+    let behind = points.iter().find(|point| !point.sustained);
+    let mut notes =
+        Vec::from_iter(behind.map(|point| format!("not sustained at {}", count(point.load))));
+    let caveats = own.iter().flat_map(|row| &row.caveats).map(|caveat| caveat.name.clone());
+    notes.extend(caveats.filter(|name| name != "not sustained"));
+    notes.extend(
+        points.iter().any(|p| !p.latency.few_samples.is_empty()).then(|| "few samples".into()),
+    );
+    notes.extend(own.iter().flat_map(|row| row.entry.flags()).map(|flag| flag.to_string()));
+    Curve {
+        name,
+        style: view.style(own[0]),
+        points,
+        notes: joined(notes, ", ").unwrap_or_default(),
     }
+}
+
+fn draw((title, unit, height): &Plot, x: &Axis, curves: &[Curve]) -> Markup {
+    let line = |curve: &Curve| {
+        let points =
+            curve.points.iter().map(|point| [(point.load.max(1) as f64).ln(), height(point)]);
+        Line { name: curve.name.into(), style: curve.style, points: points.collect() }
+    };
+    let lines: Vec<Line> = curves.iter().map(line).collect();
+    let y =
+        if *unit == "ops/s" { Axis::fitting(&lines, brief) } else { Axis::of_latencies(&lines) };
+    chart(title, unit, x, &y, &lines)
 }
 
 /// A tick at each value, as far as there is room.

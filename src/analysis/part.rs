@@ -1,0 +1,63 @@
+//! One run's result in one case, with what its cell and its run say about it.
+
+use crate::model::{CaseResult, CellRecord, Plan, Repetition, Status};
+
+#[derive(Clone, Copy)]
+pub struct RunPart<'a> {
+    /// The run's place among those that were given.
+    pub run: usize,
+    pub label: Option<&'a str>,
+    pub record: &'a CellRecord,
+    pub result: &'a CaseResult,
+    /// Whether its writes also kept up secondary indexes that an earlier step had built.
+    pub(super) keeps_indexes: bool,
+    /// The median of its cell's probes of the disk.
+    pub(super) flushes_per_second: Option<f64>,
+    pub(super) turns: Option<Turns<'a>>,
+}
+
+/// Of a run whose targets took turns.
+#[derive(Clone, Copy)]
+pub struct Turns<'a> {
+    /// The target that the others are held against.
+    pub baseline: &'a str,
+    /// How many verdicts the run has to give.
+    pub comparisons: usize,
+}
+
+impl<'a> RunPart<'a> {
+    pub(super) fn of_cell(record: &'a CellRecord, results: &'a [CaseResult]) -> Vec<RunPart<'a>> {
+        let probes = results.iter().flat_map(|case| [&case.probe_before, &case.probe_after]);
+        let mut flushes: Vec<f64> = probes.flatten().filter_map(|p| p.flushes_per_second).collect();
+        flushes.sort_by(f64::total_cmp);
+        let mut is_indexed = false;
+        let mut parts = Vec::new();
+        for result in results {
+            parts.push(RunPart {
+                run: 0,
+                label: None,
+                record,
+                result,
+                keeps_indexes: is_indexed && result.repetitions.iter().any(Repetition::writes),
+                flushes_per_second: flushes.get(flushes.len() / 2).copied(),
+                turns: None,
+            });
+            is_indexed |= result.case == "index" && result.status == Status::Qualified;
+        }
+        parts
+    }
+
+    pub(super) fn server_version(&self) -> Option<&'a String> {
+        self.record.server.as_ref().map(|server| &server.version)
+    }
+}
+
+impl<'a> Turns<'a> {
+    pub fn of(plan: &'a Plan) -> Option<Turns<'a>> {
+        let baseline = &plan.cells.first().filter(|_| plan.interleaved)?.target;
+        let others = plan.cells.iter().filter(|cell| cell.target != *baseline);
+        let compared =
+            others.flat_map(|cell| cell.cases.iter().filter(|case| cell.gap_of(case).is_none()));
+        Some(Turns { baseline, comparisons: compared.count() })
+    }
+}

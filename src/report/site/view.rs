@@ -1,0 +1,61 @@
+//! Some runs, what follows from them, and where each thing lies in the site.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+use super::chart::STYLES;
+use super::source::{SiteRun, slug};
+use crate::analysis::{Contest, RunPart, Standing, contests, entries};
+
+pub struct SiteView<'a> {
+    pub runs: &'a [SiteRun<'a>],
+    pub contests: Vec<Contest<'a>>,
+    /// Of the whole site, so that a target looks the same on every page.
+    targets: BTreeSet<&'a String>,
+}
+
+impl<'a> SiteView<'a> {
+    pub fn of(runs: &'a [SiteRun<'a>], all: &'a [SiteRun<'a>]) -> Result<SiteView<'a>> {
+        let verified: Vec<_> = runs.iter().map(|run| run.verified).collect();
+        let cells = all.iter().flat_map(|run| &run.verified.plan.cells);
+        let targets = cells.map(|cell| &cell.target).collect();
+        Ok(SiteView { contests: contests(entries(&verified)?), runs, targets })
+    }
+
+    pub fn cells(&self) -> impl Iterator<Item = &[Contest<'a>]> {
+        self.contests.chunk_by(|a, b| a.cell == b.cell)
+    }
+
+    /// The first run of each folder that was given.
+    pub fn sources(&self) -> impl Iterator<Item = &'a SiteRun<'a>> {
+        self.runs.chunk_by(|a, b| a.source_folder == b.source_folder).map(|runs| &runs[0])
+    }
+
+    pub fn style(&self, row: &Standing) -> usize {
+        let target = &row.entry.result().target;
+        let position = self.targets.iter().position(|name| *name == target).unwrap_or(0);
+        // Two rows of one target must differ too.
+        let shift = if row.name == *target { 0 } else { row.entry.parts[0].run };
+        (position + shift * self.targets.len().min(STYLES - 1)) % STYLES
+    }
+
+    pub fn original(&self, RunPart { run, result, .. }: &RunPart) -> String {
+        let cell = format!("{}-rf{}", result.cell.family, result.cell.nodes);
+        link(&format!("{}/{}/{cell}/{}.json", self.runs[*run].folder, result.target, result.case))
+    }
+}
+
+pub fn cell_page(cell: &[Contest]) -> String {
+    format!("cell-{}.html", slug(&cell[0].cell.to_string()))
+}
+
+pub fn anchor(contest: &Contest) -> String {
+    slug(&format!("{}-{}", contest.cell, contest.case))
+}
+
+pub fn link(path: &str) -> String {
+    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.');
+    utf8_percent_encode(path, ESCAPED).to_string()
+}
