@@ -18,7 +18,7 @@ pub use cohort::{Aggregate, aggregate};
 pub use comparison::Comparison;
 pub use contest::{Contest, Standing, contests, wins};
 pub use details::{Bracket, SweepPoint, TimeSlice, phase_seconds, time_slices};
-pub use difference::distinct;
+pub use difference::{distinct, grouped};
 pub use entry::{Entry, Performance, entries};
 pub use pairs::{CasePair, Threshold, pairs};
 pub use part::RunPart;

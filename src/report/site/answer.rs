@@ -3,9 +3,10 @@
 use maud::{Markup, html};
 
 use super::card::card;
+use super::page::facts;
 use super::source::slug;
 use super::view::SiteView;
-use crate::analysis::{Contest, Entry, Standing, wins};
+use crate::analysis::{Contest, Entry, Standing, grouped, wins};
 use crate::model::{Flag, INVENTORY, NO_POWER_CUT, Status};
 use crate::report::conclusions::reasons;
 use crate::report::words::{self, counted, distinct, joined, listed};
@@ -61,12 +62,7 @@ pub fn cell(view: &SiteView, cell: &[Contest], details: &str) -> Markup {
             @if let Some(note) = index_note(cell) { p.key { (note) } }
             @if !exclusions.is_empty() {
                 h3.minor { "What has no rank or no figure, and why" }
-                dl.facts {
-                    @for (name, lines) in &exclusions {
-                        dt { (name) }
-                        dd { @for line in lines { p { (line) } } }
-                    }
-                }
+                (facts(exclusions.iter().map(|(name, line)| (name.as_str(), Some(line.clone())))))
             }
         }
     }
@@ -109,32 +105,26 @@ pub fn index_note(cell: &[Contest]) -> Option<String> {
 }
 
 /// For each target, every reason for a missing rank or figure, with the cases that it concerns.
-pub fn exclusions(cell: &[Contest]) -> Vec<(String, Vec<String>)> {
-    let mut all: Vec<(&String, String, &str)> = Vec::new();
-    for contest in cell {
-        for row in contest.rows.iter().filter(|row| row.rank.is_none()) {
-            all.extend(reasons(row).into_iter().map(|why| (&row.name, why, contest.case)));
-        }
-    }
-    let of_target = |name: &String| {
-        let own = || all.iter().filter(|found| found.0 == name);
-        let cases =
-            |why: &str| own().filter(|found| found.1 == why).map(|f| f.2).collect::<Vec<_>>();
-        let whys = distinct(own().map(|found| found.1.as_str()));
-        let line = |concerned: Vec<&str>| {
-            let whys = whys.iter().filter(|why| cases(why) == concerned);
-            let whys: Vec<&str> = whys.copied().collect();
-            let all = concerned.len() == cell.len() && cell.len() > 1;
-            let concerned = if all { "all cases".into() } else { listed(&concerned) };
-            format!("{} ({concerned})", whys.join(" · "))
+pub fn exclusions(cell: &[Contest]) -> Vec<(String, String)> {
+    let rows = || cell.iter().flat_map(|contest| &contest.rows);
+    let mut lines = Vec::new();
+    for own in grouped(rows(), |a, b| a.name == b.name) {
+        let whys = distinct(own.iter().flat_map(|row| reasons(row)));
+        let cases = |why: &String| {
+            let concerned = own.iter().filter(|row| reasons(row).contains(why));
+            Vec::from_iter(concerned.map(|row| &row.entry.result().case))
         };
-        let lines = distinct(whys.iter().copied().map(cases)).into_iter().map(line);
-        (name.clone(), lines.collect())
-    };
-    let mut found: Vec<_> = distinct(all.iter().map(|f| f.0)).into_iter().map(of_target).collect();
-    let parts = cell.iter().flat_map(|c| &c.rows).flat_map(|row| &row.entry.parts);
-    let errors = parts.flat_map(|part| part.record.errors.iter().map(|e| (&part.record.target, e)));
-    let untold = distinct(errors).into_iter().filter(|e| !all.iter().any(|f| f.1.contains(e.1)));
-    found.extend(untold.map(|(target, error)| (target.clone(), vec![format!("error: {error}")])));
-    found
+        let mut said = Vec::new();
+        for alike in grouped(whys.iter().cloned(), |a, b| cases(a) == cases(b)) {
+            let concerned = cases(&alike[0]);
+            let is_all = concerned.len() == cell.len() && cell.len() > 1;
+            let concerned = if is_all { "all cases".into() } else { listed(concerned) };
+            said.push(format!("{} ({concerned})", alike.join(" · ")));
+        }
+        let errors = own.iter().flat_map(|row| &row.entry.parts).flat_map(|p| &p.record.errors);
+        let untold = errors.filter(|error| !whys.iter().any(|why| why.contains(*error)));
+        said.extend(untold.map(|error| format!("error: {error}")));
+        lines.extend(distinct(said).into_iter().map(|line| (own[0].name.clone(), line)));
+    }
+    lines
 }

@@ -22,8 +22,7 @@ pub fn markdown(view: &SiteView) -> String {
             blocks.extend(details::notes(&rows).iter().map(|note| text(note)));
         }
         let exclusions = answer::exclusions(cell);
-        let items =
-            exclusions.iter().flat_map(|(name, all)| all.iter().map(|line| item(name, line)));
+        let items = exclusions.iter().map(|(name, line)| item(name, line));
         blocks.extend(list("### What has no rank or no figure, and why", items.collect()));
     }
     blocks.extend(["## Guarantees".into(), table(&conditions::guarantees(contests))]);

@@ -80,7 +80,7 @@ pub fn frame(heads: Markup, body: Markup) -> Markup {
 }
 
 /// Names and their values, without those that have none.
-pub fn facts(all: impl IntoIterator<Item = (&'static str, Option<String>)>) -> Markup {
+pub fn facts<'a>(all: impl IntoIterator<Item = (&'a str, Option<String>)>) -> Markup {
     html! {
         dl.facts {
             @for (name, value) in all {

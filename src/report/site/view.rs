@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::chart::STYLES;
 use super::source::{SiteRun, slug};
@@ -56,6 +55,8 @@ pub fn anchor(contest: &Contest) -> String {
 }
 
 pub fn link(path: &str) -> String {
-    const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'.');
-    utf8_percent_encode(path, ESCAPED).to_string()
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"/-.".contains(&byte);
+    path.bytes()
+        .map(|b| if is_plain(b) { char::from(b).into() } else { format!("%{b:02X}") })
+        .collect()
 }
