@@ -54,7 +54,7 @@ fn overloaded() {
 
 #[test]
 fn a_search_has_a_bracket_and_no_interval() {
-    let search = "--find-rate 100ms --rate 2000 --duration 100ms --records 100";
+    let search = "--find-rate 500ms --rate 200 --duration 400ms --records 100";
     let outputs = qualified(&format!("{OPEN} {search}"));
     let line = &outputs.csv[0];
     assert_eq!(line["highest_rate_low"], line["offered_per_second"]);
