@@ -1,6 +1,7 @@
 //! A folder for each database: its topology and its clients. Times nothing and writes no result.
 
 pub mod adapter;
+mod conventions;
 mod demand;
 mod errors;
 mod gaps;
@@ -18,12 +19,13 @@ mod redis;
 mod sqlite;
 #[cfg(feature = "servers")]
 mod surrealdb;
+#[cfg(feature = "servers")]
+mod url;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use async_trait::async_trait;
 
 pub use self::demand::Demand;
@@ -266,19 +268,11 @@ fn text_of(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)
 }
 
-/// A part of `--url`, which an error must not repeat.
-#[cfg(feature = "servers")]
-fn decoded(part: &str) -> Result<String> {
-    let text = percent_encoding::percent_decode_str(part).decode_utf8().ok();
-    text.map(String::from).context("a part of --url is not UTF-8")
-}
-
 /// An HTTP client for the harness's own questions, which go only where they are sent.
 #[cfg(feature = "servers")]
 fn plain_http() -> Result<reqwest::Client> {
     let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
-    let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);
-    Ok(http.tls_built_in_root_certs(false).timeout(patience).build()?)
+    Ok(http.tls_built_in_root_certs(false).timeout(conventions::operation_timeout()).build()?)
 }
 
 /// Whether a test has asked for writes that wait for no follower, to see the quorum control fail.

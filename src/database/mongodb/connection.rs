@@ -18,8 +18,8 @@ use tokio::sync::{OnceCell, mpsc};
 
 use super::errors::{Failure, has_number, plain};
 use super::url;
+use crate::database::conventions::{anonymous_name, operation_timeout};
 use crate::database::{Site, is_weakened};
-use crate::model::INVENTORY;
 
 /// The user and the database on our own nodes, and the database if `--url` names none.
 pub const OURS: &str = "dbassay";
@@ -59,7 +59,6 @@ impl Servers {
             }
             Site::Url(text) => {
                 let options = url::options(text)?;
-                // Results are published, and the user's host names are the user's own business.
                 let names = (0..options.hosts.len()).map(anonymous).collect();
                 Ok(Servers { names, options, ordered: OnceCell::new(), are_ours: false })
             }
@@ -124,7 +123,6 @@ impl Servers {
     }
 
     async fn open(&self, host: &ServerAddress, mark: &str) -> Result<Connection> {
-        let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);
         let mut options = self.options.clone();
         options.hosts = vec![host.clone()];
         options.direct_connection = Some(true);
@@ -134,8 +132,8 @@ impl Servers {
         options.retry_reads = Some(false);
         options.retry_writes = Some(false);
         options.max_adaptive_retries = Some(0);
-        options.connect_timeout.get_or_insert(patience);
-        options.server_selection_timeout = Some(patience);
+        options.connect_timeout.get_or_insert(operation_timeout());
+        options.server_selection_timeout = Some(operation_timeout());
         // The monitor cannot be switched off. This way it has one socket, and uses it once.
         options.server_monitoring_mode = Some(ServerMonitoringMode::Poll);
         options.heartbeat_freq = Some(HEARTBEAT);
@@ -160,7 +158,7 @@ impl Servers {
 }
 
 pub fn anonymous(server: usize) -> String {
-    if server == 0 { "primary".into() } else { format!("follower-{server}") }
+    anonymous_name(server, "follower")
 }
 
 fn credential(user: &str, source: &str, password: &str) -> Credential {

@@ -16,12 +16,8 @@ impl DocumentStore for Collections {
     fn storage(&self) -> Storage {
         let note = "the timed call includes parsing a write's JSON text and writing it as raw BSON, \
                     and copying each document that is read out of its reply; decoding that is not timed";
-        Storage {
-            form: "collection of BSON documents, with the id as _id".into(),
-            indexes: vec!["B-tree on _id".into()],
-            round_trips_per_operation: 1,
-            note: Some(note.into()),
-        }
+        Storage::served("collection of BSON documents, with the id as _id", &["B-tree on _id"])
+            .with_note(note)
     }
 
     async fn load(

@@ -16,15 +16,11 @@ impl GraphStore for Collections {
     type Walker = Client;
 
     fn graph_storage(&self) -> Storage {
-        Storage {
-            form: "a document for each vertex, with an array of its edges' targets".into(),
-            indexes: vec!["B-tree on _id".into()],
-            round_trips_per_operation: 1,
-            note: Some(
-                "a traversal looks up all but the last step, and groups those vertices' targets"
-                    .into(),
-            ),
-        }
+        Storage::served(
+            "a document for each vertex, with an array of its edges' targets",
+            &["B-tree on _id"],
+        )
+        .with_note("a traversal looks up all but the last step, and groups those vertices' targets")
     }
 
     async fn load_graph(

@@ -13,12 +13,10 @@ use crate::workload::query::{
 
 impl QueryStore for Collections {
     fn indexed_storage(&self) -> Storage {
-        let mut storage = self.storage();
-        storage.indexes.extend([
-            "B-tree on (number, _id)".into(),
-            "text index on text, with no stemming and no stop words".into(),
-        ]);
-        storage
+        self.storage().with_indexes(&[
+            "B-tree on (number, _id)",
+            "text index on text, with no stemming and no stop words",
+        ])
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {

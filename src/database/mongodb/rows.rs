@@ -30,12 +30,8 @@ impl RowStore for Collections {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "collection of BSON documents, with the key as _id".into(),
-            indexes: vec!["B-tree on _id".into()],
-            round_trips_per_operation: 1,
-            note: Some("an update is a $set".into()),
-        }
+        Storage::served("collection of BSON documents, with the key as _id", &["B-tree on _id"])
+            .with_note("an update is a $set")
     }
 
     async fn load(

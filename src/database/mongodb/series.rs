@@ -56,12 +56,10 @@ impl SeriesStore for Collections {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "time-series collection with the granularity of seconds, and the series as its metadata".into(),
-            indexes: vec!["the server's own on series and time, over buckets".into()],
-            round_trips_per_operation: 1,
-            note: None,
-        }
+        Storage::served(
+            "time-series collection with the granularity of seconds, and the series as its metadata",
+            &["the server's own on series and time, over buckets"],
+        )
     }
 
     async fn load(&self, namespace: &str, points: impl Iterator<Item = Point>) -> Result<()> {

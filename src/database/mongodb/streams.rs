@@ -31,12 +31,8 @@ impl StreamStore for Collections {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "collection of events, with stream and revision as _id".into(),
-            indexes: vec!["B-tree on _id".into()],
-            round_trips_per_operation: 1,
-            note: Some("a stale append is refused as a duplicate key".into()),
-        }
+        Storage::served("collection of events, with stream and revision as _id", &["B-tree on _id"])
+            .with_note("a stale append is refused as a duplicate key")
     }
 
     async fn load(

@@ -1,6 +1,4 @@
 //! `--url`: a connection string, without the options that would change what is measured.
-//!
-//! No message here repeats a value: with one wrong character, any part may be the password.
 
 use std::fs;
 use std::path::Path;
@@ -109,6 +107,7 @@ fn check_pem(path: &Path) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::url::assert_refused;
 
     fn refusal(url: &str) -> String {
         format!("{:#}", options(url).expect_err(url))
@@ -126,7 +125,7 @@ mod tests {
 
     #[test]
     fn a_bad_url_is_refused_without_being_repeated() {
-        for (url, cause) in [
+        let cases = [
             ("hunter2", "must look like"),
             ("postgres://u:hunter2@h", "must look like"),
             ("mongodb+srv://u:hunter2@h", "list the members"),
@@ -143,10 +142,8 @@ mod tests {
             ("mongodb://h/?readPreference=secondary", "can only be primary"),
             ("mongodb://h/?wtimeoutMS=1", "does not take"),
             ("mongodb://h/?tlsCAFile=hunter2", "cannot use the tlsCAFile"),
-        ] {
-            let error = refusal(url);
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
-        }
+        ];
+        assert_refused(options, &cases);
     }
 
     #[test]

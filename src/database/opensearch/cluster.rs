@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 use super::connection::{Connection, Endpoint};
 use super::templates::ALIASED;
 use super::url;
+use crate::database::conventions::anonymous_name;
 use crate::database::{Settings, Site, is_weakened};
 use crate::model::foreign;
 
@@ -80,12 +81,10 @@ impl Cluster {
 
     /// The names of an index's copies, the primary first. A user's nodes stay unnamed.
     pub fn copies(&self) -> Vec<String> {
-        let name = |copy| match (self.own_nodes.get(copy), copy) {
-            (Some(name), _) => name.clone(),
-            (None, 0) => "primary".into(),
-            (None, _) => format!("replica-{copy}"),
-        };
-        (0..=self.replicas).map(name).collect()
+        let own = |copy| self.own_nodes.get(copy).cloned();
+        (0..=self.replicas)
+            .map(|copy| own(copy).unwrap_or(anonymous_name(copy, "replica")))
+            .collect()
     }
 
     /// What every index is made with, whatever a template of the user's says.

@@ -14,7 +14,7 @@ use serde_json::Value;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
 
-use crate::model::INVENTORY;
+use crate::database::conventions::operation_timeout;
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -63,7 +63,7 @@ impl Endpoint {
             .pool_idle_timeout(None)
             .tcp_user_timeout(None)
             .tcp_nodelay(true)
-            .connect_timeout(Duration::from_secs(INVENTORY.timing.operation_seconds))
+            .connect_timeout(operation_timeout())
             .tls_built_in_root_certs(self.has_tls())
             .connector_layer(one_socket);
         Ok(Connection {

@@ -23,12 +23,8 @@ impl DocumentStore for Indexes {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "the _source of an index with one primary shard".into(),
-            indexes: vec!["_id".into()],
-            round_trips_per_operation: 1,
-            note: Some("dynamic mapping is off; reads are real-time gets".into()),
-        }
+        Storage::served("the _source of an index with one primary shard", &["_id"])
+            .with_note("dynamic mapping is off; reads are real-time gets")
     }
 
     async fn load(

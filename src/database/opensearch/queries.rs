@@ -22,16 +22,12 @@ const SLICE_GROUPS: usize = 100;
 impl QueryStore for Indexes {
     fn indexed_storage(&self) -> Storage {
         let indexes = [
-            "_id",
             "points and doc values on number",
             "inverted index on text",
             "doc values on id and category",
         ];
-        Storage {
-            indexes: indexes.map(String::from).into(),
-            note: Some("searches bypass the request cache, and see a write after a refresh".into()),
-            ..self.storage()
-        }
+        let note = "searches bypass the request cache, and see a write after a refresh";
+        self.storage().with_indexes(&indexes).with_note(note)
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {

@@ -16,7 +16,7 @@ impl RowStore for Indexes {
 
     fn storage(&self) -> Storage {
         let note = "an update is a partial document, which the server itself merges again after a conflict";
-        Storage { note: Some(note.into()), ..crate::workload::doc::DocumentStore::storage(self) }
+        crate::workload::doc::DocumentStore::storage(self).with_note(note)
     }
 
     async fn load(

@@ -59,18 +59,11 @@ impl SeriesStore for Indexes {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a document for each point, in an index with one primary shard".into(),
-            indexes: vec![
-                "inverted index on series".into(),
-                "points on time".into(),
-                "doc values".into(),
-            ],
-            round_trips_per_operation: 1,
-            note: Some(
-                "searches bypass the request cache, and see an append after a refresh".into(),
-            ),
-        }
+        Storage::served(
+            "a document for each point, in an index with one primary shard",
+            &["inverted index on series", "points on time", "doc values"],
+        )
+        .with_note("searches bypass the request cache, and see an append after a refresh")
     }
 
     async fn load(&self, namespace: &str, points: impl Iterator<Item = Point>) -> Result<()> {

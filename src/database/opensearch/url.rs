@@ -1,44 +1,32 @@
 //! `--url`: one node's address, and how many replicas our indexes get.
-//!
-//! No message here repeats a value: with one wrong character, any part may be the password.
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Url;
 
 use super::connection::Endpoint;
-use crate::database::decoded;
+use crate::database::url::{self, decoded};
 
 const SHAPE: &str = "--url must look like http://HOST:9200 or https://USER@HOST:9200/?replicas=2, \
                      with one host, and any password percent-encoded";
 
 /// `password` serves where the URL has a user and no password.
 pub fn parse(text: &str, password: Option<String>) -> Result<(Endpoint, usize)> {
-    let url = Url::parse(text.trim()).ok().context(SHAPE)?;
-    let one_host = url.host_str().is_some_and(|host| !host.contains(','));
-    ensure!(["http", "https"].contains(&url.scheme()) && one_host, SHAPE);
+    let url = url::single_host(text, &["http", "https"]).context(SHAPE)?;
     ensure!(url.path() == "/" && url.fragment().is_none(), "{SHAPE}; it takes no path or index");
 
-    let mut replicas = None;
-    for (name, value) in url.query_pairs() {
-        ensure!(name.eq_ignore_ascii_case("replicas"), "--url takes no parameter but `replicas`");
-        let count = value.trim().parse().ok().filter(|&count: &usize| count <= 2);
-        let count = count.context("`replicas` in --url must be 0, 1 or 2")?;
-        ensure!(replicas.replace(count).is_none(), "--url gives `replicas` twice");
-    }
+    let replicas = url::only_parameter(&url, "replicas", "0, 1 or 2", |count| *count <= 2)?;
 
-    let login = match (url.username(), url.password()) {
-        ("", given) => {
-            ensure!(given.is_none(), "--url has a password and no user");
-            None
-        }
-        (user, given) => Some((decoded(user)?, given.map(decoded).transpose()?.or(password))),
+    let login = match url.username() {
+        "" => None,
+        user => Some((decoded(user)?, url::password(&url, password)?)),
     };
+    ensure!(login.is_some() || url.password().is_none(), "--url has a password and no user");
     Ok((Endpoint { origin: url.origin().ascii_serialization(), login }, replicas.unwrap_or(0)))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::url::assert_refused;
 
     #[test]
     fn the_login_is_kept_apart_from_the_address() {
@@ -52,7 +40,7 @@ mod tests {
 
     #[test]
     fn a_bad_url_is_refused_and_not_repeated() {
-        for (url, cause) in [
+        let cases = [
             ("hunter2:9200", "must look like"),
             ("postgres://me:hunter2@db.test", "must look like"),
             ("http://hunter2,b:9200", "one host"),
@@ -64,9 +52,7 @@ mod tests {
             ("http://db.test?replicas=2&replicas=0", "twice"),
             ("http://:hunter2@db.test", "no user"),
             ("http://me:hunter2%ff@db.test", "UTF-8"),
-        ] {
-            let error = format!("{:#}", parse(url, None).err().expect(url));
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
-        }
+        ];
+        assert_refused(|url| parse(url, None), &cases);
     }
 }

@@ -3,7 +3,6 @@
 use std::future::poll_fn;
 use std::ops::Deref;
 use std::sync::{Arc, Mutex, OnceLock};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::config::SslMode;
@@ -15,7 +14,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{tls, url};
 use crate::database::Site;
-use crate::model::{INVENTORY, foreign};
+use crate::database::conventions::{anonymous_name, operation_timeout};
+use crate::model::foreign;
 
 const HARNESS: &str = "dbassay";
 /// PostgreSQL itself took the name from our first message. A pooler sets it afterwards, or never.
@@ -61,9 +61,7 @@ impl Servers {
             }
             Site::Url(text) => {
                 let keywords = url::keywords(text, |name| std::env::var(name).ok())?;
-                // Results are published, and the user's host names are the user's own business.
-                let name =
-                    |index| if index == 0 { "primary".into() } else { format!("standby-{index}") };
+                let name = |copy| anonymous_name(copy, "standby");
                 ((0..).map(name).zip(url::configs(&keywords)?).collect(), keywords)
             }
             Site::Folder(_) => bail!("PostgreSQL is not embedded"),
@@ -124,9 +122,8 @@ impl Servers {
         if !options.is_empty() {
             config.options(format!("{}{options}", config.get_options().unwrap_or_default()));
         }
-        let default = Duration::from_secs(INVENTORY.timing.operation_seconds);
         // The driver's own time-out ends with the TCP handshake.
-        let patience = config.get_connect_timeout().copied().unwrap_or(default);
+        let timeout = config.get_connect_timeout().copied().unwrap_or(operation_timeout());
         let connecting = async {
             match config.application_name(application).connect(self.tls.clone()).await {
                 // As libpq does. The driver tells its kinds of error apart only in words.
@@ -139,7 +136,7 @@ impl Servers {
                 connected => connected,
             }
         };
-        let connected = async { anyhow::Ok(tokio::time::timeout(patience, connecting).await??) };
+        let connected = async { anyhow::Ok(tokio::time::timeout(timeout, connecting).await??) };
         let (client, mut socket) =
             connected.await.with_context(|| format!("cannot connect to {name}"))?;
 

@@ -9,6 +9,7 @@ use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checke
 use tokio_postgres::{Row, Statement};
 
 use super::connection::Connection;
+use super::statements::statements;
 use super::tables::{Tables, Value};
 use crate::model::Storage;
 use crate::workload::Fields;
@@ -16,7 +17,7 @@ use crate::workload::doc::{DocumentClient, DocumentStore};
 
 pub struct Client {
     pub connection: Connection,
-    /// In the order of `queries::statements`.
+    /// In the order of `statements`.
     pub queries: Vec<Statement>,
     read: Statement,
     create: Statement,
@@ -28,12 +29,8 @@ impl DocumentStore for Tables {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (id bigint PRIMARY KEY, body jsonb)".into(),
-            indexes: vec!["B-tree on id".into()],
-            round_trips_per_operation: 1,
-            note: Some("prepared statements, each its own transaction".into()),
-        }
+        Storage::served("table (id bigint PRIMARY KEY, body jsonb)", &["B-tree on id"])
+            .with_note("prepared statements, each its own transaction")
     }
 
     async fn load(
@@ -51,7 +48,7 @@ impl DocumentStore for Tables {
         let connection = self.0.connect(0, namespace).await?;
         let table = format!("{namespace}.documents");
         let mut queries = Vec::new();
-        for sql in super::queries::statements(namespace) {
+        for sql in statements(namespace) {
             queries.push(connection.prepare(&sql).await?);
         }
         Ok(Client {

@@ -32,12 +32,8 @@ impl GraphStore for Tables {
     type Walker = Client;
 
     fn graph_storage(&self) -> Storage {
-        Storage {
-            form: "table (source bigint, target bigint)".into(),
-            indexes: vec!["B-tree on source and target".into()],
-            round_trips_per_operation: 1,
-            note: Some("a traversal is a recursive query; an answer is one array".into()),
-        }
+        Storage::served("table (source bigint, target bigint)", &["B-tree on source and target"])
+            .with_note("a traversal is a recursive query; an answer is one array")
     }
 
     async fn load_graph(

@@ -11,6 +11,7 @@ mod queues;
 mod rows;
 mod scripts;
 mod series;
+mod statements;
 mod streams;
 mod tables;
 mod tls;

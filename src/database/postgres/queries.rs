@@ -1,57 +1,18 @@
 //! Queries through expression indexes on the `jsonb` documents.
 
 use anyhow::Result;
-use tokio_postgres::types::ToSql;
 
 use super::documents::Client;
+use super::statements::{NUMBER, WORDS, bind, statements};
 use super::tables::{Tables, explain};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
-use crate::workload::query::{
-    GROUP_LIMIT, Group, Query, QueryClient, QueryStore, RECORD_LIMIT, Rows,
-};
-
-const NUMBER: &str = "((body->'number')::bigint)";
-const WORDS: &str = "to_tsvector('simple', body->>'text')";
-
-pub fn statements(namespace: &str) -> [String; 4] {
-    let table = format!("{namespace}.documents");
-    [
-        format!("SELECT body FROM {table} WHERE {NUMBER} = $1"),
-        format!("SELECT body FROM {table} WHERE {NUMBER} >= $1 ORDER BY {NUMBER}, id LIMIT {RECORD_LIMIT}"),
-        // Seeing the limit, the planner may bet on a scan of the table, which rare words lose by
-        // minutes. The inner query is planned for all rows, and still runs only as far as it is read.
-        format!(
-            "WITH found AS MATERIALIZED (
-                SELECT body FROM {table} WHERE {WORDS} @@ plainto_tsquery('simple', $1))
-             SELECT body FROM found LIMIT {RECORD_LIMIT}"
-        ),
-        format!(
-            "SELECT body->>'category', count(*), sum({NUMBER})::bigint FROM {table}
-             WHERE {NUMBER} >= $1 AND {NUMBER} < $2 GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT {GROUP_LIMIT}"
-        ),
-    ]
-}
-
-/// Which of the statements answers a query, and with what parameters.
-fn bind(query: &Query) -> (usize, Vec<Box<dyn ToSql + Sync>>) {
-    let number = |number: &u64| Box::new(*number as i64);
-    match query {
-        Query::Lookup { number: wanted } => (0, vec![number(wanted)]),
-        Query::Range { from } => (1, vec![number(from)]),
-        Query::Search { words } => (2, vec![Box::new(words.join(" "))]),
-        Query::Complex { from, to } => (3, vec![number(from), number(to)]),
-    }
-}
+use crate::workload::query::{Group, Query, QueryClient, QueryStore, Rows};
 
 impl QueryStore for Tables {
     fn indexed_storage(&self) -> Storage {
-        let mut storage = self.storage();
-        storage.indexes.extend(
-            ["B-tree on number and id", "GIN on text's words, without fastupdate"]
-                .map(String::from),
-        );
-        storage
+        self.storage()
+            .with_indexes(&["B-tree on number and id", "GIN on text's words, without fastupdate"])
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {

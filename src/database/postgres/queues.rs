@@ -19,15 +19,11 @@ impl QueueStore for Tables {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (id bigint PRIMARY KEY, claimed boolean, body bytea)".into(),
-            indexes: vec!["B-tree on id".into(), "B-tree on the id of unclaimed rows".into()],
-            round_trips_per_operation: 1,
-            note: Some(
-                "an insert, an update with SKIP LOCKED and a delete, each its own transaction"
-                    .into(),
-            ),
-        }
+        Storage::served(
+            "table (id bigint PRIMARY KEY, claimed boolean, body bytea)",
+            &["B-tree on id", "B-tree on the id of unclaimed rows"],
+        )
+        .with_note("an insert, an update with SKIP LOCKED and a delete, each its own transaction")
     }
 
     /// Others may take all the rows that a statement sees, while theirs are too new for it. So a

@@ -33,12 +33,8 @@ impl RowStore for Tables {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (key text PRIMARY KEY, body jsonb)".into(),
-            indexes: vec!["B-tree on key".into()],
-            round_trips_per_operation: 1,
-            note: Some("the server merges an update into the record".into()),
-        }
+        Storage::served("table (key text PRIMARY KEY, body jsonb)", &["B-tree on key"])
+            .with_note("the server merges an update into the record")
     }
 
     async fn load(

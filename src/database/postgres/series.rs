@@ -62,12 +62,10 @@ impl SeriesStore for Tables {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (id bigint, series bigint, at timestamptz, value bigint)".into(),
-            indexes: vec!["B-tree on series, at and id, which includes value".into()],
-            round_trips_per_operation: 1,
-            note: None,
-        }
+        Storage::served(
+            "table (id bigint, series bigint, at timestamptz, value bigint)",
+            &["B-tree on series, at and id, which includes value"],
+        )
     }
 
     async fn load(&self, namespace: &str, points: impl Iterator<Item = Point>) -> Result<()> {

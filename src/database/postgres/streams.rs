@@ -22,12 +22,11 @@ impl StreamStore for Tables {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (stream bigint, revision bigint, body bytea)".into(),
-            indexes: vec!["unique B-tree on stream and revision".into()],
-            round_trips_per_operation: 1,
-            note: Some("an append is an insert that does nothing on a conflict".into()),
-        }
+        Storage::served(
+            "table (stream bigint, revision bigint, body bytea)",
+            &["unique B-tree on stream and revision"],
+        )
+        .with_note("an append is an insert that does nothing on a conflict")
     }
 
     async fn load(

@@ -15,27 +15,10 @@ use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::url::Keywords;
-
-const MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
-
-pub fn mode(keywords: &Keywords) -> Result<&str> {
-    let default = if uses_system_roots(keywords) { "verify-full" } else { "prefer" };
-    let mode = keywords.get("sslmode").map_or(default, String::as_str);
-    ensure!(MODES.contains(&mode), "sslmode is one of {}", MODES.join(", "));
-    ensure!(
-        mode == "verify-full" || !uses_system_roots(keywords),
-        "sslrootcert=system needs sslmode=verify-full"
-    );
-    Ok(mode)
-}
-
-fn uses_system_roots(keywords: &Keywords) -> bool {
-    keywords.get("sslrootcert").is_some_and(|roots| roots == "system")
-}
+use super::url::{Keywords, ssl_mode, uses_system_roots};
 
 pub fn connector(keywords: &Keywords) -> Result<MakeRustlsConnect> {
-    let mode = mode(keywords)?;
+    let mode = ssl_mode(keywords)?;
     let file = |key, default| {
         let usual = || {
             Some(std::env::home_dir()?.join(".postgresql").join(default))

@@ -1,6 +1,4 @@
 //! `--url`, completed from the environment and the password file as libpq does it.
-//!
-//! No message here repeats a value: with one wrong character, any part may be the password.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -11,6 +9,8 @@ use std::{env, fs};
 use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode};
+
+use crate::database::url::HostList;
 
 pub type Keywords = BTreeMap<&'static str, String>;
 
@@ -33,6 +33,7 @@ const VARIABLES: [(&str, &str); 15] = [
     ("application_name", "PGAPPNAME"),
 ];
 
+const SSL_MODES: [&str; 6] = ["disable", "allow", "prefer", "require", "verify-ca", "verify-full"];
 /// Ignoring one of these would reach another server, or check less than was asked for.
 const UNSUPPORTED: [&str; 4] = ["PGSERVICE", "PGSSLCRL", "PGSSLCRLDIR", "PGREQUIREAUTH"];
 
@@ -45,14 +46,9 @@ pub fn keywords(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<
         .filter(|(scheme, _)| ["postgres", "postgresql"].contains(&scheme.to_lowercase().as_str()))
         .context("--url must look like postgres://USER@HOST:PORT/DATABASE; postgres:// alone uses the PG* variables")?;
     let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
-    let (authority, dbname) = rest.split_once('/').unwrap_or((rest, ""));
-    let (login, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let HostList { login, hosts, database } = HostList::split(rest)?;
     let (user, password) = login.split_once(':').unwrap_or((login, ""));
-    ensure!(
-        !dbname.contains('@'),
-        "--url has an @ after a /; percent-encode the password (/ is %2F)"
-    );
-    let (hosts, ports): (Vec<_>, Vec<_>) = addresses.split(',').map(host_and_port).unzip();
+    let (hosts, ports): (Vec<_>, Vec<_>) = hosts.split(',').map(host_and_port).unzip();
     let ports = if ports.concat().is_empty() { String::new() } else { ports.join(",") };
     let hosts = hosts.join(",");
 
@@ -61,7 +57,7 @@ pub fn keywords(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<
         ("password", password),
         ("host", &hosts),
         ("port", &ports),
-        ("dbname", dbname),
+        ("dbname", database),
     ];
     given.extend(
         query
@@ -93,6 +89,21 @@ fn host_and_port(address: &str) -> (&str, &str) {
     }
 }
 
+pub fn ssl_mode(keywords: &Keywords) -> Result<&str> {
+    let default = if uses_system_roots(keywords) { "verify-full" } else { "prefer" };
+    let mode = keywords.get("sslmode").map_or(default, String::as_str);
+    ensure!(SSL_MODES.contains(&mode), "sslmode is one of {}", SSL_MODES.join(", "));
+    ensure!(
+        mode == "verify-full" || !uses_system_roots(keywords),
+        "sslrootcert=system needs sslmode=verify-full"
+    );
+    Ok(mode)
+}
+
+pub fn uses_system_roots(keywords: &Keywords) -> bool {
+    keywords.get("sslrootcert").is_some_and(|roots| roots == "system")
+}
+
 /// One for each host. Unlike libpq's, the list is not tried in turn: the first is measured and
 /// the others are read back.
 pub fn configs(keywords: &Keywords) -> Result<Vec<Config>> {
@@ -121,7 +132,7 @@ pub fn configs(keywords: &Keywords) -> Result<Vec<Config>> {
         "require" => ChannelBinding::Require,
         _ => bail!("channel_binding is disable, prefer or require"),
     });
-    shared.ssl_mode(match super::tls::mode(keywords)? {
+    shared.ssl_mode(match ssl_mode(keywords)? {
         "disable" => SslMode::Disable,
         "allow" | "prefer" => SslMode::Prefer,
         _ => SslMode::Require,

@@ -97,22 +97,11 @@ impl VectorStore for Tables {
     const FILTERS_EXACTLY: bool = true;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: format!(
+        Storage::served(&format!(
                 "table (id bigint PRIMARY KEY, category int, embedding vector({DIMENSIONS}))"
-            ),
-            indexes: vec![
-                format!(
+            ), &[&format!(
                     "the case's own: HNSW (m {HNSW_LINKS}, ef_construction {HNSW_BUILD_EFFORT}), or IVFFlat with a list for 1,000 rows, up to their square root"
-                ),
-                "in filtered, B-tree on category".into(),
-            ],
-            round_trips_per_operation: 1,
-            note: Some(
-                "all but exact have enable_seqscan off, and all but exact and hnsw scan iteratively; filtered goes through HNSW or the B-tree, whichever the sweep finds faster"
-                    .into(),
-            ),
-        }
+                ), "in filtered, B-tree on category"]).with_note("all but exact have enable_seqscan off, and all but exact and hnsw scan iteratively; filtered goes through HNSW or the B-tree, whichever the sweep finds faster")
     }
 
     fn effort(&self, method: Method, items: u64) -> (&'static str, u32) {

@@ -1,7 +1,6 @@
 //! The node that all clients talk to: by AMQP, and for the harness also by its management API.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use amqprs::connection::{Connection, OpenConnectionArguments};
 use anyhow::{Context, Result, bail, ensure};
@@ -11,19 +10,15 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::sync::Mutex;
 
-use super::url;
+use super::url::{self, AmqpEndpoint};
+use crate::database::conventions::operation_timeout;
 use crate::database::{Site, plain_http};
-use crate::model::{INVENTORY, foreign};
+use crate::model::foreign;
 
 pub const USER: &str = "dbassay";
 
 pub struct Broker {
-    pub host: String,
-    pub port: u16,
-    pub management: u16,
-    pub user: String,
-    pub password: String,
-    pub virtual_host: String,
+    pub endpoint: AmqpEndpoint,
     /// The nodes that dbassay started, the one above first. Empty with `--url`.
     pub own_nodes: Vec<String>,
     /// Every client holds one.
@@ -34,30 +29,32 @@ pub struct Broker {
 
 impl Broker {
     pub fn at(site: &Site) -> Result<Broker> {
-        match site {
-            Site::Nodes { slots, password, .. } => Ok(Broker {
-                host: slots[0].address.ip().to_string(),
-                port: slots[0].address.port(),
-                management: slots[0].spare_ports[0],
-                user: USER.into(),
-                password: password.clone(),
-                virtual_host: "/".into(),
-                own_nodes: slots.iter().map(|slot| slot.name.clone()).collect(),
-                clients: Arc::default(),
-                changing: Arc::default(),
-            }),
-            Site::Url(text) => url::parse(text, std::env::var("RABBITMQ_PASSWORD").ok()),
+        let mut own_nodes = Vec::new();
+        let endpoint = match site {
+            Site::Nodes { slots, password, .. } => {
+                own_nodes.extend(slots.iter().map(|slot| slot.name.clone()));
+                AmqpEndpoint {
+                    host: slots[0].address.ip().to_string(),
+                    port: slots[0].address.port(),
+                    management: slots[0].spare_ports[0],
+                    user: USER.into(),
+                    password: password.clone(),
+                    virtual_host: "/".into(),
+                }
+            }
+            Site::Url(text) => url::parse(text, std::env::var("RABBITMQ_PASSWORD").ok())?,
             Site::Folder(_) => bail!("RabbitMQ is not embedded"),
-        }
+        };
+        Ok(Broker { endpoint, own_nodes, clients: Arc::default(), changing: Arc::default() })
     }
 
     /// The server lists it under `name`.
     pub async fn connect(&self, name: &str) -> Result<Connection> {
-        let mut arguments =
-            OpenConnectionArguments::new(&self.host, self.port, &self.user, &self.password);
-        arguments.virtual_host(&self.virtual_host).connection_name(name);
-        let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);
-        let opened = tokio::time::timeout(patience, Connection::open(&arguments)).await?;
+        let AmqpEndpoint { host, port, user, password, virtual_host, .. } = &self.endpoint;
+        let mut arguments = OpenConnectionArguments::new(host, *port, user, password);
+        arguments.virtual_host(virtual_host).connection_name(name);
+        let opened =
+            tokio::time::timeout(operation_timeout(), Connection::open(&arguments)).await?;
         opened.context(
             "cannot open an AMQP connection; check the address, the login and the virtual host",
         )
@@ -70,14 +67,14 @@ impl Broker {
         path: &str,
         body: Option<&Value>,
     ) -> Result<(StatusCode, String)> {
-        let path = path.replace("{}", &encoded(&self.virtual_host));
-        let url = format!("http://{}:{}/api/{path}", self.host, self.management);
+        let AmqpEndpoint { host, management, user, password, virtual_host, .. } = &self.endpoint;
+        let path = path.replace("{}", &encoded(virtual_host));
+        let url = format!("http://{host}:{management}/api/{path}");
         let turn = match method {
             Method::GET => None,
             _ => Some(self.changing.clone().lock_owned().await),
         };
-        let request =
-            plain_http()?.request(method, url).basic_auth(&self.user, Some(&self.password));
+        let request = plain_http()?.request(method, url).basic_auth(user, Some(password));
         let request = request
             .header("content-type", "application/json")
             .body(body.map_or(String::new(), Value::to_string));

@@ -33,7 +33,8 @@ pub async fn hazards(broker: &Broker, demand: &Demand<'_>) -> Result<Vec<String>
                 .into(),
         );
     }
-    let is_traced = |host: &Value| host["name"] == *broker.virtual_host && host["tracing"] == true;
+    let is_traced =
+        |host: &Value| host["name"] == *broker.endpoint.virtual_host && host["tracing"] == true;
     if broker.listed("vhosts").await?.iter().any(is_traced) {
         found.push(
             "the virtual host is being traced, so its trace queues would fill with copies of \
@@ -77,10 +78,11 @@ async fn limits(
 ) -> Result<Vec<String>> {
     let overview = broker.overview().await?;
     let of_host = broker.listed("vhost-limits/{}").await?;
-    let of_user = broker.listed(&format!("user-limits/{}", encoded(&broker.user))).await?;
+    let of_user = broker.listed(&format!("user-limits/{}", encoded(&broker.endpoint.user))).await?;
     // A negative limit is none.
     let limit = |set: &[Value], name: &str| set.first()?["value"][name].as_u64();
-    let (host, user) = (Value::from(&*broker.virtual_host), Value::from(&*broker.user));
+    let (host, user) =
+        (Value::from(&*broker.endpoint.virtual_host), Value::from(&*broker.endpoint.user));
     let mut all = Vec::new();
 
     for (name, most, field, whose) in [

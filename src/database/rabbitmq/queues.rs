@@ -81,12 +81,7 @@ impl QueueStore for Broker {
     fn storage(&self) -> Storage {
         let note = "mandatory publishes with confirms, and basic.get. AMQP does not answer basic.ack, so \
                     that is timed up to the answer to a basic.qos behind it, which may come before any flush";
-        Storage {
-            form: "a quorum queue behind a direct exchange".into(),
-            indexes: vec!["none".into()],
-            round_trips_per_operation: 1,
-            note: Some(note.into()),
-        }
+        Storage::served("a quorum queue behind a direct exchange", &["none"]).with_note(note)
     }
 
     async fn create(&self, namespace: &str) -> Result<()> {

@@ -117,14 +117,8 @@ impl Topology for RabbitMq {
         let running = broker.nodes().await?.len();
         ensure!(running == broker.own_nodes.len(), "{running} nodes are running");
         // A node takes clients only when it has wholly started.
-        let Site::Nodes { slots, .. } = site else { return Ok(()) };
-        for Slot { address, .. } in slots {
-            let node = Broker {
-                host: address.ip().to_string(),
-                port: address.port(),
-                ..Broker::at(site)?
-            };
-            node.connect("dbassay").await?;
+        for node in 0..running {
+            Broker::at(&site.through(node))?.connect("dbassay").await?;
         }
         Ok(())
     }

@@ -1,7 +1,6 @@
 //! Connections: one socket each, closed when it is dropped.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use redis::aio::MultiplexedConnection;
@@ -14,7 +13,7 @@ use redis::{
 use super::errors::explained;
 use super::url;
 use crate::database::Site;
-use crate::model::INVENTORY;
+use crate::database::conventions::{anonymous_name, operation_timeout};
 
 /// The primary, then the replicas that can be reached.
 pub struct Servers(Vec<(String, ConnectionInfo)>);
@@ -38,9 +37,7 @@ impl Servers {
                 named.collect::<Result<_>>()?
             }
             Site::Url(text) => {
-                // Results are published, and the user's host names are the user's own business.
-                let name =
-                    |index| if index == 0 { "primary".into() } else { format!("replica-{index}") };
+                let name = |copy| anonymous_name(copy, "replica");
                 (0..).map(name).zip(url::hosts(text, |name| std::env::var(name).ok())?).collect()
             }
             Site::Folder(_) => bail!("Redis and Valkey are not embedded"),
@@ -75,7 +72,7 @@ impl Servers {
         // The driver's defaults are Nagle's algorithm, 1 s to connect and 500 ms for an answer.
         let host = host.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(Duration::from_secs(INVENTORY.timing.operation_seconds)))
+            .set_connection_timeout(Some(operation_timeout()))
             .set_response_timeout(None);
         let connecting = async {
             let driver = redis::Client::open(host).map_err(explained)?;

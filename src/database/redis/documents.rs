@@ -20,15 +20,11 @@ impl DocumentStore for Keys {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a string of JSON under the key <namespace>:<id>".into(),
-            indexes: vec!["the hash table of keys".into()],
-            round_trips_per_operation: 1,
-            note: Some(
-                "the server does not parse the JSON; a write goes out together with its wait"
-                    .into(),
-            ),
-        }
+        Storage::served(
+            "a string of JSON under the key <namespace>:<id>",
+            &["the hash table of keys"],
+        )
+        .with_note("the server does not parse the JSON; a write goes out together with its wait")
     }
 
     async fn load(

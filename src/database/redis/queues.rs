@@ -25,14 +25,11 @@ impl QueueStore for Keys {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a stream with one consumer group".into(),
-            indexes: vec!["the stream's radix tree".into(), "the group's pending entries".into()],
-            round_trips_per_operation: 1,
-            note: Some(
-                "XADD, XREADGROUP, and XDEL with XACK; each goes out together with its wait".into(),
-            ),
-        }
+        Storage::served(
+            "a stream with one consumer group",
+            &["the stream's radix tree", "the group's pending entries"],
+        )
+        .with_note("XADD, XREADGROUP, and XDEL with XACK; each goes out together with its wait")
     }
 
     async fn create(&self, namespace: &str) -> Result<()> {

@@ -29,15 +29,11 @@ impl RowStore for Keys {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a hash under the key <namespace>:<key>".into(),
-            indexes: vec![
-                "the hash table of keys".into(),
-                "where the workload scans, a sorted set of the keys".into(),
-            ],
-            round_trips_per_operation: 1,
-            note: Some("a scan is one call of a Lua function".into()),
-        }
+        Storage::served(
+            "a hash under the key <namespace>:<key>",
+            &["the hash table of keys", "where the workload scans, a sorted set of the keys"],
+        )
+        .with_note("a scan is one call of a Lua function")
     }
 
     async fn load(

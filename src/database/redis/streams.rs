@@ -41,12 +41,11 @@ impl StreamStore for Keys {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a stream under the key <namespace>:<stream>, with revisions as ids".into(),
-            indexes: vec!["the hash table of keys".into(), "each stream's radix tree".into()],
-            round_trips_per_operation: 1,
-            note: Some("an append goes out together with its wait".into()),
-        }
+        Storage::served(
+            "a stream under the key <namespace>:<stream>, with revisions as ids",
+            &["the hash table of keys", "each stream's radix tree"],
+        )
+        .with_note("an append goes out together with its wait")
     }
 
     async fn load(

@@ -1,9 +1,9 @@
 //! `--url`: the driver's own form, but with a list of hosts and no options.
-//!
-//! No message here repeats a value: with one wrong character, any part may be the password.
 
 use anyhow::{Context, Result, ensure};
 use redis::{ConnectionInfo, IntoConnectionInfo};
+
+use crate::database::url::HostList;
 
 /// Where the servers' command-line clients look for a password.
 const VARIABLES: [&str; 2] = ["VALKEYCLI_AUTH", "REDISCLI_AUTH"];
@@ -19,12 +19,7 @@ pub fn hosts(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Vec
         !rest.contains(['?', '#']),
         "--url takes no options here; in a password, write ? as %3F and # as %23"
     );
-    let (authority, database) = rest.split_once('/').unwrap_or((rest, ""));
-    ensure!(
-        !database.contains('@'),
-        "--url has an @ after a /; percent-encode the password (/ is %2F)"
-    );
-    let (login, addresses) = authority.rsplit_once('@').unwrap_or(("", authority));
+    let HostList { login, hosts, database } = HostList::split(rest)?;
     let stored = VARIABLES.into_iter().filter_map(variable).find(|value| !value.is_empty());
 
     let host = |address: &str| {
@@ -42,12 +37,13 @@ pub fn hosts(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Vec
         );
         Ok(host.set_redis_settings(settings))
     };
-    addresses.split(',').map(host).collect()
+    hosts.split(',').map(host).collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::url::assert_refused;
 
     #[test]
     fn all_hosts_share_the_login_and_the_database() {
@@ -67,7 +63,7 @@ mod tests {
 
     #[test]
     fn a_bad_url_is_refused_and_not_repeated() {
-        for (url, cause) in [
+        let cases = [
             ("hunter2", "must look like"),
             ("redis://", "must look like"),
             ("postgres://:hunter2@host", "must look like"),
@@ -79,9 +75,7 @@ mod tests {
             ("redis://host?protocol=hunter2", "no options"),
             ("rediss://:hunter2@host#insecure", "no options"),
             ("redis://hunter2@host", "give a password"),
-        ] {
-            let error = format!("{:#}", hosts(url, |_| None).unwrap_err());
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
-        }
+        ];
+        assert_refused(|url| hosts(url, |_| None), &cases);
     }
 }

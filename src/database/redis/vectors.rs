@@ -39,16 +39,9 @@ impl VectorStore for Keys {
     const INDEXES_AS_IT_LOADS: bool = true;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "a vector set, not quantised, with the category as an attribute".into(),
-            indexes: vec![format!(
+        Storage::served("a vector set, not quantised, with the category as an attribute", &[&format!(
                 "HNSW (M {HNSW_LINKS}, EF {HNSW_BUILD_EFFORT}), which the load builds"
-            )],
-            round_trips_per_operation: 1,
-            note: Some(
-                "exact is VSIM with TRUTH; a filter has no limit on its candidates; an update is VREM and VADD in a transaction".into(),
-            ),
-        }
+            )]).with_note("exact is VSIM with TRUTH; a filter has no limit on its candidates; an update is VREM and VADD in a transaction")
     }
 
     fn effort(&self, _: Method, _: u64) -> (&'static str, u32) {

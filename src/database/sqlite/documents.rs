@@ -3,8 +3,7 @@
 use anyhow::Result;
 use rusqlite::OptionalExtension;
 
-use super::WRITERS;
-use super::files::{Client, Files};
+use super::files::{Client, Files, WRITERS};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
@@ -15,12 +14,8 @@ impl DocumentStore for Files {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (id INTEGER PRIMARY KEY, body JSONB blob)".into(),
-            indexes: vec!["row id".into()],
-            round_trips_per_operation: 0,
-            note: Some(WRITERS.into()),
-        }
+        Storage::embedded("table (id INTEGER PRIMARY KEY, body JSONB blob)", &["row id"])
+            .with_note(WRITERS)
     }
 
     async fn load(

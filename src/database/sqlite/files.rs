@@ -5,14 +5,16 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{Connection, Params, Row};
 use tokio::sync::Mutex;
 use tokio::task::yield_now;
 
-use super::{NODE, open};
+use crate::database::conventions::operation_timeout;
 use crate::workload::Store;
 
+pub const NODE: &str = "embedded";
+pub const WRITERS: &str = "writers queue for the one write lock; the wait is part of their latency";
 /// Unmeasured work blocks the runner, so it makes way for a cancellation after this many rows.
 const BATCH: usize = 2000;
 
@@ -29,6 +31,16 @@ pub struct Client {
     pub connection: Connection,
     turn: Arc<Mutex<()>>,
     _handle: Arc<()>,
+}
+
+pub fn open(path: &Path) -> Result<Connection> {
+    let open = || {
+        let connection = Connection::open(path)?;
+        connection.busy_timeout(operation_timeout())?;
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
+        anyhow::Ok(connection)
+    };
+    open().context("SQLite cannot open its file")
 }
 
 impl Files {

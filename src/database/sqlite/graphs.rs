@@ -24,12 +24,8 @@ impl GraphStore for Files {
     type Walker = Client;
 
     fn graph_storage(&self) -> Storage {
-        Storage {
-            form: "table (source, target) without row ids".into(),
-            indexes: vec!["its key, source and target".into()],
-            round_trips_per_operation: 0,
-            note: Some("a traversal is a recursive query".into()),
-        }
+        Storage::embedded("table (source, target) without row ids", &["its key, source and target"])
+            .with_note("a traversal is a recursive query")
     }
 
     async fn load_graph(

@@ -10,24 +10,20 @@ mod streams;
 
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
-use rusqlite::Connection;
 use rusqlite::types::Value;
 
-use self::files::Files;
+use self::files::{Files, NODE, open};
 use super::{Cause, Database, Lack, Observation, Opener, Site, Topology};
-use crate::model::{Durability, INVENTORY, Member, Role, Server};
+use crate::model::{Durability, Member, Role, Server};
 use crate::workload::doc::Documents;
 use crate::workload::graph::Graphs;
 use crate::workload::series::Series;
 use crate::workload::stream::Streams;
 use crate::workload::ycsb::Ycsb;
 
-const NODE: &str = "embedded";
-const WRITERS: &str = "writers queue for the one write lock; the wait is part of their latency";
 const PRAGMAS: [&str; 7] = [
     "journal_mode",
     "synchronous",
@@ -121,14 +117,4 @@ fn folder(site: &Site) -> Result<&Path> {
         Site::Folder(folder) => Ok(folder),
         _ => bail!("SQLite needs a folder"),
     }
-}
-
-fn open(path: &Path) -> Result<Connection> {
-    let open = || {
-        let connection = Connection::open(path)?;
-        connection.busy_timeout(Duration::from_secs(INVENTORY.timing.operation_seconds))?;
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL")?;
-        anyhow::Ok(connection)
-    };
-    open().context("SQLite cannot open its file")
 }

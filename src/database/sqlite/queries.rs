@@ -55,9 +55,7 @@ fn bind(query: &Query) -> (String, Vec<Value>) {
 
 impl QueryStore for Files {
     fn indexed_storage(&self) -> Storage {
-        let mut storage = self.storage();
-        storage.indexes.extend(["B-tree on number", "FTS5 on text"].map(String::from));
-        storage
+        self.storage().with_indexes(&["B-tree on number", "FTS5 on text"])
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::WRITERS;
-use super::files::{Client, Files};
+use super::files::{Client, Files, WRITERS};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore, from_text, to_json};
 
@@ -16,12 +15,8 @@ impl RowStore for Files {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (key TEXT PRIMARY KEY, body JSONB blob)".into(),
-            indexes: vec!["B-tree on key".into()],
-            round_trips_per_operation: 0,
-            note: Some(WRITERS.into()),
-        }
+        Storage::embedded("table (key TEXT PRIMARY KEY, body JSONB blob)", &["B-tree on key"])
+            .with_note(WRITERS)
     }
 
     async fn load(

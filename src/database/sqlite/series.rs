@@ -5,8 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use rusqlite::Row;
 
-use super::WRITERS;
-use super::files::{Client, Files};
+use super::files::{Client, Files, WRITERS};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
@@ -39,12 +38,11 @@ impl SeriesStore for Files {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (id, series, at in milliseconds, value) without row ids".into(),
-            indexes: vec!["its key: series, at and id".into()],
-            round_trips_per_operation: 0,
-            note: Some(WRITERS.into()),
-        }
+        Storage::embedded(
+            "table (id, series, at in milliseconds, value) without row ids",
+            &["its key: series, at and id"],
+        )
+        .with_note(WRITERS)
     }
 
     async fn load(&self, namespace: &str, points: impl Iterator<Item = Point>) -> Result<()> {

@@ -2,8 +2,7 @@
 
 use anyhow::Result;
 
-use super::WRITERS;
-use super::files::{Client, Files};
+use super::files::{Client, Files, WRITERS};
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
 
@@ -14,12 +13,11 @@ impl StreamStore for Files {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "table (stream, revision, body blob)".into(),
-            indexes: vec!["unique B-tree on stream and revision".into()],
-            round_trips_per_operation: 0,
-            note: Some(WRITERS.into()),
-        }
+        Storage::embedded(
+            "table (stream, revision, body blob)",
+            &["unique B-tree on stream and revision"],
+        )
+        .with_note(WRITERS)
     }
 
     async fn load(

@@ -1,7 +1,5 @@
 //! Connections: one WebSocket each, with one request in flight, in the protocol's JSON form.
 
-use std::time::Duration;
-
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::{SinkExt, StreamExt};
 use serde::Deserialize;
@@ -12,7 +10,8 @@ use tokio_tungstenite::tungstenite::Message;
 use tokio_tungstenite::tungstenite::client::ClientRequestBuilder;
 use tokio_tungstenite::{WebSocketStream, client_async};
 
-use crate::model::{INVENTORY, foreign};
+use crate::database::conventions::operation_timeout;
+use crate::model::foreign;
 
 pub struct Endpoint {
     /// Host and port.
@@ -56,8 +55,7 @@ impl Endpoint {
                 .context("cannot sign in as a root user")?;
             anyhow::Ok(connection)
         };
-        let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);
-        tokio::time::timeout(patience, open).await?.context("cannot connect")
+        tokio::time::timeout(operation_timeout(), open).await?.context("cannot connect")
     }
 }
 

@@ -22,15 +22,9 @@ impl DocumentStore for Server {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "records of a schemaless table".into(),
-            indexes: vec!["the record id".into()],
-            round_trips_per_operation: 1,
-            note: Some(
-                "SurrealQL with variables, as JSON; the timed call includes parsing the answer"
-                    .into(),
-            ),
-        }
+        Storage::served("records of a schemaless table", &["the record id"]).with_note(
+            "SurrealQL with variables, as JSON; the timed call includes parsing the answer",
+        )
     }
 
     async fn load(

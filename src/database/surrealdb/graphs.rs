@@ -18,12 +18,11 @@ impl GraphStore for Server {
     type Walker = Client;
 
     fn graph_storage(&self) -> Storage {
-        Storage {
-            form: "a record for each vertex, and a relation for each edge".into(),
-            indexes: vec!["the record id".into(), "each vertex's graph keys".into()],
-            round_trips_per_operation: 1,
-            note: Some("a traversal is a recursive path that collects its vertices".into()),
-        }
+        Storage::served(
+            "a record for each vertex, and a relation for each edge",
+            &["the record id", "each vertex's graph keys"],
+        )
+        .with_note("a traversal is a recursive path that collects its vertices")
     }
 
     async fn load_graph(

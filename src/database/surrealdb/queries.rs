@@ -52,9 +52,7 @@ fn bind(query: &Query) -> (String, Value) {
 
 impl QueryStore for Server {
     fn indexed_storage(&self) -> Storage {
-        let mut storage = self.storage();
-        storage.indexes.extend(["index on number", "full-text index on text"].map(String::from));
-        storage
+        self.storage().with_indexes(&["index on number", "full-text index on text"])
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {

@@ -20,12 +20,11 @@ impl RowStore for Server {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "records of a schemaless table, with the key as their id".into(),
-            indexes: vec!["the record id".into()],
-            round_trips_per_operation: 1,
-            note: Some("an update is a MERGE".into()),
-        }
+        Storage::served(
+            "records of a schemaless table, with the key as their id",
+            &["the record id"],
+        )
+        .with_note("an update is a MERGE")
     }
 
     async fn load(

@@ -1,26 +1,20 @@
 //! `--url`: the server's address and a root user.
-//!
-//! No message here repeats a value: with one wrong character, any part may be the password.
 
 use anyhow::{Context, Result, ensure};
-use reqwest::Url;
 
 use super::connection::Endpoint;
-use crate::database::decoded;
+use crate::database::url::{self, decoded};
 
 const SHAPE: &str = "--url must look like ws://USER:PASSWORD@HOST:8000, with a root user, one host, \
                      no TLS, and any password percent-encoded";
 
 /// `password` serves where the URL has none.
 pub fn parse(text: &str, password: Option<String>) -> Result<Endpoint> {
-    let url = Url::parse(text.trim())
-        .ok()
-        .filter(|url| ["ws", "http"].contains(&url.scheme()))
-        .context(SHAPE)?;
-    let host = url.host_str().filter(|host| !host.contains(',')).context(SHAPE)?;
+    let url = url::single_host(text, &["ws", "http"]).context(SHAPE)?;
+    let host = url.host_str().context(SHAPE)?;
     let is_bare = ["/", "/rpc"].contains(&url.path()) && url.query().or(url.fragment()).is_none();
     ensure!(is_bare && !url.username().is_empty(), SHAPE);
-    let password = url.password().map(decoded).transpose()?.or(password);
+    let password = url::password(&url, password)?;
     Ok(Endpoint {
         address: format!("{host}:{}", url.port().unwrap_or(80)),
         user: decoded(url.username())?,
@@ -31,19 +25,18 @@ pub fn parse(text: &str, password: Option<String>) -> Result<Endpoint> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::url::assert_refused;
 
     #[test]
     fn the_login_is_kept_apart_and_a_bad_url_is_not_repeated() {
         let found = parse(" WS://me@Db.test:8000/rpc\r\n", Some("a/b".into())).unwrap();
         assert_eq!([found.address, found.user, found.password], ["db.test:8000", "me", "a/b"]);
-        for (url, cause) in [
+        let cases = [
             ("wss://me:hunter2@db.test", "no TLS"),
             ("ws://me:12/hunter2@db.test", "must look like"),
             ("ws://me:x@db.test?ns=hunter2", "must look like"),
             ("ws://hunter2@db.test", "no password"),
-        ] {
-            let error = format!("{:#}", parse(url, None).err().expect(url));
-            assert!(error.contains(cause) && !error.contains("hunter2"), "{url}: {error}");
-        }
+        ];
+        assert_refused(|url| parse(url, None), &cases);
     }
 }

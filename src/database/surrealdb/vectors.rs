@@ -36,15 +36,14 @@ impl VectorStore for Server {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "records with a category and an array of floats".into(),
-            indexes: vec![
-                format!("the case's own: HNSW of F32 (M {HNSW_LINKS}, EFC {HNSW_BUILD_EFFORT})"),
-                "in filtered, an index on category".into(),
+        Storage::served(
+            "records with a category and an array of floats",
+            &[
+                &format!("the case's own: HNSW of F32 (M {HNSW_LINKS}, EFC {HNSW_BUILD_EFFORT})"),
+                "in filtered, an index on category",
             ],
-            round_trips_per_operation: 1,
-            note: Some("vectors travel as JSON".into()),
-        }
+        )
+        .with_note("vectors travel as JSON")
     }
 
     fn effort(&self, _: Method, _: u64) -> (&'static str, u32) {

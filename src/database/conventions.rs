@@ -1,0 +1,36 @@
+//! How every adapter waits, names a user's servers and describes itself.
+
+use std::time::Duration;
+
+use crate::model::{INVENTORY, Storage};
+
+pub fn operation_timeout() -> Duration {
+    Duration::from_secs(INVENTORY.timing.operation_seconds)
+}
+
+/// Stands in for a host's name: results are published, and that is the user's own business.
+/// `follower` is the database's word for one.
+pub fn anonymous_name(copy: usize, follower: &str) -> String {
+    if copy == 0 { "primary".into() } else { format!("{follower}-{copy}") }
+}
+
+impl Storage {
+    /// An operation is one round trip.
+    pub(super) fn served(form: &str, indexes: &[&str]) -> Storage {
+        Storage { form: form.into(), indexes: Vec::new(), round_trips_per_operation: 1, note: None }
+            .with_indexes(indexes)
+    }
+
+    pub(super) fn embedded(form: &str, indexes: &[&str]) -> Storage {
+        Storage { round_trips_per_operation: 0, ..Storage::served(form, indexes) }
+    }
+
+    pub(super) fn with_indexes(mut self, more: &[&str]) -> Storage {
+        self.indexes.extend(more.iter().map(ToString::to_string));
+        self
+    }
+
+    pub(super) fn with_note(self, note: &str) -> Storage {
+        Storage { note: Some(note.into()), ..self }
+    }
+}
