@@ -66,11 +66,7 @@ impl Collections {
         copy: usize,
         mut visit: impl FnMut(&RawDocument) -> Result<()>,
     ) -> Result<()> {
-        let admin = self.0.admin(copy).await?;
-        if copy > 0 {
-            let waited = self.catch_up(&admin).await;
-            waited.with_context(|| format!("{} did not catch up", self.0.names()[copy]))?;
-        }
+        let admin = self.caught_up(copy).await?;
         let mut batches = admin.batches(rawdoc! { "find": namespace }).await?;
         while let Some(batch) = batches.try_next().await.map_err(plain)? {
             documents_in(&batch)?.try_for_each(|document| visit(document?))?;
@@ -81,13 +77,18 @@ impl Collections {
     /// Has every node write what it holds to its data files.
     pub async fn checkpoint(&self) -> Result<()> {
         for copy in 0..self.0.names().len() {
-            let admin = self.0.admin(copy).await?;
-            if copy > 0 {
-                self.catch_up(&admin).await?;
-            }
-            admin.ask(doc! { "fsync": 1 }).await?;
+            self.caught_up(copy).await?.ask(doc! { "fsync": 1 }).await?;
         }
         Ok(())
+    }
+
+    async fn caught_up(&self, copy: usize) -> Result<Connection> {
+        let admin = self.0.admin(copy).await?;
+        if copy > 0 {
+            let waited = self.catch_up(&admin).await;
+            waited.with_context(|| format!("{} did not catch up", self.0.names()[copy]))?;
+        }
+        Ok(admin)
     }
 
     /// Waits until a follower has applied all that the primary has, which a majority need not.

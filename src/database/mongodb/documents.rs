@@ -25,12 +25,8 @@ impl DocumentStore for Collections {
         namespace: &str,
         records: impl Iterator<Item = (u64, String)>,
     ) -> Result<()> {
-        self.fill(
-            namespace,
-            rawdoc! { "create": namespace },
-            records.map(|(_, json)| encode(&json)),
-        )
-        .await
+        let documents = records.map(|(_, json)| encode(&json));
+        self.fill(namespace, rawdoc! { "create": namespace }, documents).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {

@@ -1,6 +1,7 @@
 //! A cluster, the indexes that dbassay makes in it, and where their copies are.
 
 use std::collections::BTreeMap;
+use std::env;
 
 use anyhow::{Context, Result, bail, ensure};
 use reqwest::{Method, StatusCode};
@@ -59,24 +60,24 @@ pub struct Shard {
 
 impl Cluster {
     pub fn at(site: &Site) -> Result<Cluster> {
-        let mut tuned = Settings::new();
-        let ((endpoint, replicas), own_nodes) = match site {
+        match site {
             Site::Nodes { slots, password, settings, .. } => {
-                tuned.extend(
-                    settings.clone().into_iter().filter(|(name, _)| name.starts_with(OF_INDEX)),
-                );
                 let origin = format!("http://{}", slots[0].address);
-                let replicas = if is_weakened() { 0 } else { slots.len() - 1 };
-                let names = slots.iter().map(|slot| slot.name.clone()).collect();
                 let login = Some((USER.into(), Some(password.clone())));
-                ((Endpoint { origin, login }, replicas), names)
+                let settings = settings.clone().into_iter();
+                Ok(Cluster {
+                    endpoint: Endpoint { origin, login },
+                    replicas: if is_weakened() { 0 } else { slots.len() - 1 },
+                    own_nodes: slots.iter().map(|slot| slot.name.clone()).collect(),
+                    tuned: settings.filter(|(name, _)| name.starts_with(OF_INDEX)).collect(),
+                })
             }
             Site::Url(text) => {
-                (url::parse(text, std::env::var("OPENSEARCH_PASSWORD").ok())?, Vec::new())
+                let (endpoint, replicas) = url::parse(text, env::var("OPENSEARCH_PASSWORD").ok())?;
+                Ok(Cluster { endpoint, replicas, own_nodes: Vec::new(), tuned: Settings::new() })
             }
             Site::Folder(_) => bail!("OpenSearch is not embedded"),
-        };
-        Ok(Cluster { endpoint, replicas, own_nodes, tuned })
+        }
     }
 
     /// The names of an index's copies, the primary first. A user's nodes stay unnamed.

@@ -115,6 +115,15 @@ impl Connection {
         self.send(Method::GET, path, None).await?.json()
     }
 
+    /// A refusal is an answer too, with none of the fields that were asked for.
+    pub async fn get_if_allowed(&self, path: &str) -> Result<Value> {
+        Ok(self.send(Method::GET, path, None).await?.details())
+    }
+
+    pub async fn post(&self, path: &str) -> Result<Value> {
+        self.send(Method::POST, path, None).await?.json()
+    }
+
     pub async fn call<T: DeserializeOwned>(
         &self,
         method: Method,

@@ -32,12 +32,8 @@ impl DocumentStore for Indexes {
         namespace: &str,
         records: impl Iterator<Item = (u64, String)>,
     ) -> Result<()> {
-        self.fill(
-            namespace,
-            json!({}),
-            records.map(|(id, json)| (json!({ "_id": id.to_string() }), json)),
-        )
-        .await
+        let records = records.map(|(id, json)| (json!({ "_id": id.to_string() }), json));
+        self.fill(namespace, json!({}), records).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
@@ -59,9 +55,7 @@ impl DocumentStore for Indexes {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         // Whichever copies are left.
-        self.admin()?
-            .call::<Value>(Method::POST, &format!("{namespace}/_refresh"), &Value::Null)
-            .await?;
+        self.admin()?.post(&format!("{namespace}/_refresh")).await?;
         self.scroll(namespace, "_only_local", |hit| record(hit, &mut visit)).await
     }
 }
@@ -75,16 +69,8 @@ fn record(Hit { id, source }: Hit, visit: &mut impl FnMut(u64, Result<Fields>)) 
 }
 
 impl Client {
-    pub async fn put(
-        &self,
-        action: &str,
-        id: impl Display,
-        json: &str,
-        wanted: &str,
-    ) -> Result<u64> {
-        let path = format!("{}/{action}/{id}", self.index);
-        let reply = self.connection.send(Method::PUT, &path, Some(json.into())).await?;
-        reply.json::<Written>()?.affected(wanted, self.copies)
+    pub async fn add_new(&self, id: impl Display, json: String) -> Result<u64> {
+        self.write(Method::PUT, &format!("{}/_create/{id}", self.index), json, "created").await
     }
 
     /// `options` are further parameters of the request.
@@ -116,12 +102,12 @@ impl DocumentClient for Client {
     }
 
     async fn create(&mut self, id: u64, json: &str) -> Result<u64> {
-        self.put("_create", id, json, "created").await
+        self.add_new(id, json.into()).await
     }
 
     /// A missing record is created instead, which counts as none affected.
     async fn update(&mut self, id: u64, json: &str) -> Result<u64> {
-        self.put("_doc", id, json, "updated").await
+        self.write(Method::PUT, &format!("{}/_doc/{id}", self.index), json.into(), "updated").await
     }
 
     async fn delete(&mut self, id: u64) -> Result<u64> {

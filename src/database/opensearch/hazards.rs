@@ -1,7 +1,6 @@
 //! What a run would damage on an OpenSearch of the user's.
 
 use anyhow::Result;
-use reqwest::Method;
 use serde_json::Value;
 
 use super::cluster::{Cluster, cluster_settings, each_node};
@@ -22,19 +21,18 @@ const WATERMARKS: [(&str, &str); 3] = [
 
 pub async fn hazards(cluster: &Cluster, demand: &Demand<'_>) -> Result<Vec<String>> {
     let admin = cluster.endpoint.connection()?;
-    // A refusal has none of the fields that are read here.
-    let ask = async |path| anyhow::Ok(admin.send(Method::GET, path, None).await?.details());
     let settings = cluster_settings(&admin).await?;
-    let data_nodes = ask("_nodes/data:true/stats/fs,indices/search").await?;
+    let data_nodes = admin.get_if_allowed("_nodes/data:true/stats/fs,indices/search").await?;
+    let health = admin.get_if_allowed("_cluster/health").await?;
+    let local = admin.get_if_allowed("_nodes/_local/stats/process").await?;
     let translog = demand.written_bytes.unwrap_or(TRANSLOG).min(TRANSLOG);
     let bytes = demand.stored_bytes.saturating_mul(DISK_PER_BYTE).saturating_add(translog);
     let found = [
         each_node(&data_nodes).find_map(|node| disk(&settings, &node["fs"]["total"], bytes)),
         each_node(&data_nodes).find_map(|node| scrolls(&settings, node)),
-        shards(&settings, &ask("_cluster/health").await?, cluster.replicas as u64 + 1),
+        shards(&settings, &health, cluster.replicas as u64 + 1),
         queues(&settings, demand),
-        each_node(&ask("_nodes/_local/stats/process").await?)
-            .find_map(|node| sockets(&node["process"], demand.connections.into())),
+        each_node(&local).find_map(|node| sockets(&node["process"], demand.connections.into())),
         add_an_alias(&admin).await?.then(|| ALIASED.into()),
     ];
     Ok(found.into_iter().flatten().collect())

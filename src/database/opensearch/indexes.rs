@@ -43,8 +43,7 @@ impl Indexes {
 
     /// Runs `_refresh` or `_flush` on every copy.
     pub async fn on_all(&self, admin: &Connection, index: &str, action: &str) -> Result<()> {
-        let done: Value =
-            admin.call(Method::POST, &format!("{index}/{action}"), &Value::Null).await?;
+        let done = admin.post(&format!("{index}/{action}")).await?;
         Shards::deserialize(&done["_shards"])?
             .all(self.cluster.replicas + 1)
             .context(action.to_owned())
@@ -103,8 +102,7 @@ impl Indexes {
             }
             // Either may begin another merge.
             for action in ["_refresh", "_flush"] {
-                let path = format!("*/{action}?expand_wildcards=open,hidden");
-                admin.call::<Value>(Method::POST, &path, &Value::Null).await?;
+                admin.post(&format!("*/{action}?expand_wildcards=open,hidden")).await?;
             }
         }
     }
@@ -163,8 +161,30 @@ impl Indexes {
     }
 }
 
+impl Client {
+    /// Returns the records that it affected. `wanted` is the server's word for success.
+    pub async fn write(
+        &self,
+        method: Method,
+        path: &str,
+        body: String,
+        wanted: &str,
+    ) -> Result<u64> {
+        let reply = self.connection.send(method, path, Some(body)).await?;
+        reply.json::<Written>()?.affected(wanted, self.copies)
+    }
+
+    /// The hits and the aggregations.
+    pub async fn search(&self, body: &Value) -> Result<(Vec<Hit>, Value)> {
+        let mut page: Page =
+            self.connection.call(Method::POST, &search_path(&self.index), body).await?;
+        let aggregations = page.aggregations.take();
+        Ok((page.hits()?, aggregations))
+    }
+}
+
 /// The request cache would answer a repeated aggregation without running it.
-pub fn search_path(index: &str) -> String {
+fn search_path(index: &str) -> String {
     format!("{index}/_search?preference=_primary&request_cache=false")
 }
 
@@ -215,9 +235,9 @@ impl Store for Indexes {
 /// Whether a write to an index is under way, as far as the user may see.
 async fn is_written(admin: &Connection, index: &str) -> Result<bool> {
     // An index that is being made has no task with its name, and is made before this is answered.
-    admin.send(Method::GET, "_cluster/health?wait_for_events=high&timeout=2s", None).await?;
+    admin.get_if_allowed("_cluster/health?wait_for_events=high&timeout=2s").await?;
     let path = "_tasks?detailed&group_by=none&actions=indices:data/write/*";
-    let listed = admin.send(Method::GET, path, None).await?.details();
+    let listed = admin.get_if_allowed(path).await?;
     let tasks = listed["tasks"].as_array().into_iter().flatten();
     let named = format!("[{index}]");
     Ok(tasks.filter_map(|task| task["description"].as_str()).any(|text| text.contains(&named)))

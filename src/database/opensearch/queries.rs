@@ -4,9 +4,8 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::answers::Page;
 use super::documents::Found;
-use super::indexes::{Client, Indexes, search_path};
+use super::indexes::{Client, Indexes};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{
@@ -42,8 +41,7 @@ impl QueryStore for Indexes {
         admin.call::<Value>(Method::PUT, &format!("{namespace}/_mapping"), &mapping).await?;
         // A mapping holds only for later writes, so every record is written again where it is.
         self.on_all(&admin, namespace, "_refresh").await?;
-        let path = format!("{namespace}/_update_by_query");
-        let done: Value = admin.call(Method::POST, &path, &Value::Null).await?;
+        let done = admin.post(&format!("{namespace}/_update_by_query")).await?;
         let [updated, total] = ["updated", "total"].map(|count| done[count].as_u64().unwrap_or(0));
         ensure!(
             updated == total && done["timed_out"] == false && done["failures"] == json!([]),
@@ -65,9 +63,7 @@ impl QueryStore for Indexes {
 
 impl QueryClient for Client {
     async fn query(&mut self, query: &Query) -> Result<Rows<Found>> {
-        let mut page: Page =
-            self.connection.call(Method::POST, &search_path(&self.index), &search(query)).await?;
-        let (aggregations, hits) = (page.aggregations.take(), page.hits()?);
+        let (hits, aggregations) = self.search(&search(query)).await?;
         if !matches!(query, Query::Complex { .. }) {
             return Ok(Rows::Records(hits.into_iter().map(|hit| Found::Hit(hit.source)).collect()));
         }

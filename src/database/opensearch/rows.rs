@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use reqwest::Method;
 use serde_json::json;
 
-use super::answers::{Hit, Written};
+use super::answers::Hit;
 use super::indexes::{Client, Indexes};
 use crate::model::{INVENTORY, Storage};
 use crate::workload::ycsb::{Row, RowClient, RowStore, from_json, from_text, to_json};
@@ -25,12 +25,8 @@ impl RowStore for Indexes {
         _: bool,
         rows: impl Iterator<Item = (String, Row)>,
     ) -> Result<()> {
-        self.fill(
-            namespace,
-            json!({}),
-            rows.map(|(key, row)| (json!({ "_id": key }), to_json(&row))),
-        )
-        .await
+        let records = rows.map(|(key, row)| (json!({ "_id": key }), to_json(&row)));
+        self.fill(namespace, json!({}), records).await
     }
 
     async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
@@ -58,7 +54,7 @@ impl RowClient for Client {
     }
 
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
-        self.put("_create", key, &to_json(row), "created").await
+        self.add_new(key, to_json(row)).await
     }
 
     /// Without the retries, two updates of a hot key would fail one of them.
@@ -66,8 +62,7 @@ impl RowClient for Client {
         let path =
             format!("{}/_update/{key}?retry_on_conflict={}", self.index, INVENTORY.bounds.clients);
         let body = format!(r#"{{"doc":{},"detect_noop":false}}"#, to_json(fields));
-        let reply = self.connection.send(Method::POST, &path, Some(body)).await?;
-        reply.json::<Written>()?.affected("updated", self.copies)
+        self.write(Method::POST, &path, body, "updated").await
     }
 
     async fn erase(&mut self, key: &str) -> Result<u64> {

@@ -5,8 +5,8 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answers::{Hit, Page, Written};
-use super::indexes::{Client, Indexes, search_path};
+use super::answers::Hit;
+use super::indexes::{Client, Indexes};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
@@ -95,15 +95,11 @@ impl SeriesStore for Indexes {
 
 impl SeriesClient for Client {
     async fn append(&mut self, point: Point) -> Result<u64> {
-        let path = format!("{}/_doc", self.index);
-        let reply = self.connection.send(Method::POST, &path, Some(encode(point))).await?;
-        reply.json::<Written>()?.affected("created", self.copies)
+        self.write(Method::POST, &format!("{}/_doc", self.index), encode(point), "created").await
     }
 
     async fn query(&mut self, query: Query) -> Result<Rows> {
-        let mut page: Page =
-            self.connection.call(Method::POST, &search_path(&self.index), &search(query)).await?;
-        let (aggregations, hits) = (page.aggregations.take(), page.hits()?);
+        let (hits, aggregations) = self.search(&search(query)).await?;
         if query.ask != Ask::Window {
             return hits.into_iter().map(point).collect::<Result<_>>().map(Rows::Points);
         }

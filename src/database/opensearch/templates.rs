@@ -3,7 +3,6 @@
 use std::time::SystemTime;
 
 use anyhow::Result;
-use reqwest::Method;
 use serde_json::{Map, Value};
 
 use super::connection::Connection;
@@ -14,9 +13,11 @@ pub const ALIASED: &str = "an index template gives dbassay's indexes an alias, w
 
 /// Templates that the user may not read count as none.
 pub async fn add_an_alias(admin: &Connection) -> Result<bool> {
-    let ask = async |path| anyhow::Ok(admin.send(Method::GET, path, None).await?.details());
-    let (composable, components, legacy) =
-        (ask("_index_template").await?, ask("_component_template").await?, ask("_template").await?);
+    let (composable, components, legacy) = (
+        admin.get_if_allowed("_index_template").await?,
+        admin.get_if_allowed("_component_template").await?,
+        admin.get_if_allowed("_template").await?,
+    );
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let now = now.replace(['-', ':', 'Z'], "").replace('T', "_");
     Ok(has_alias(&format!("dbassay_{now}_00000000_1"), &composable, &components, &legacy))

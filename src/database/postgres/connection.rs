@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::config::SslMode;
-use tokio_postgres::error::{Severity, SqlState};
+use tokio_postgres::error::{DbError, Severity, SqlState};
 use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, Statement};
 use tokio_postgres_rustls::MakeRustlsConnect;
@@ -37,10 +37,15 @@ pub struct Servers {
 
 pub struct Connection {
     client: Client,
-    warning: Arc<OnceLock<String>>,
-    /// The first warning that shows a commit to be missing or unreplicated.
-    doubt: Arc<OnceLock<String>>,
+    warnings: Arc<Warnings>,
     _socket: AbortOnDropHandle<()>,
+}
+
+#[derive(Default)]
+struct Warnings {
+    first: OnceLock<String>,
+    /// The first that shows a commit to be missing or unreplicated.
+    doubt: OnceLock<String>,
 }
 
 impl Servers {
@@ -140,42 +145,40 @@ impl Servers {
         let (client, mut socket) =
             connected.await.with_context(|| format!("cannot connect to {name}"))?;
 
-        let (warning, doubt) = (Arc::new(OnceLock::new()), Arc::new(OnceLock::new()));
-        let (heard, doubted) = (warning.clone(), doubt.clone());
+        let warnings = Arc::<Warnings>::default();
+        let heard = warnings.clone();
         let pump = async move {
             while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
                 if let AsyncMessage::Notice(notice) = message
                     && notice.parsed_severity() == Some(Severity::Warning)
                 {
-                    let is_unreplicated = notice.routine() == Some("SyncRepWaitForLSN");
-                    let meaning = match *notice.code() {
-                        _ if is_unreplicated => Some("that a commit did not wait for a standby"),
-                        SqlState::ADMIN_SHUTDOWN => Some("that it is ending the session"),
-                        SqlState::ACTIVE_SQL_TRANSACTION => {
-                            Some("that there is already a transaction in progress")
-                        }
-                        _ => None,
-                    };
-                    let said = || {
-                        format!(
-                            "{} (SQLSTATE {:.5})",
-                            foreign(notice.message()),
-                            notice.code().code()
-                        )
-                    };
-                    let warned = || match meaning {
-                        Some(meaning) => format!("the server warned {meaning}: {}", said()),
-                        None => format!("the server warned: {}", said()),
-                    };
-                    heard.get_or_init(warned);
-                    if meaning.is_some() {
-                        doubted.get_or_init(warned);
-                    }
+                    heard.record(&notice);
                 }
             }
         };
         let _socket = AbortOnDropHandle::new(tokio::spawn(pump));
-        Ok(Connection { client, warning, doubt, _socket })
+        Ok(Connection { client, warnings, _socket })
+    }
+}
+
+impl Warnings {
+    fn record(&self, warning: &DbError) {
+        let meaning = match *warning.code() {
+            _ if warning.routine() == Some("SyncRepWaitForLSN") => {
+                " that a commit did not wait for a standby"
+            }
+            SqlState::ADMIN_SHUTDOWN => " that it is ending the session",
+            SqlState::ACTIVE_SQL_TRANSACTION => " that there is already a transaction in progress",
+            _ => "",
+        };
+        let describe = || {
+            let said = foreign(warning.message());
+            format!("the server warned{meaning}: {said} (SQLSTATE {:.5})", warning.code().code())
+        };
+        self.first.get_or_init(describe);
+        if !meaning.is_empty() {
+            self.doubt.get_or_init(describe);
+        }
     }
 }
 
@@ -183,13 +186,24 @@ impl Connection {
     /// When its wait for a standby is cancelled, a commit with one copy reports success and a
     /// mere warning. So a write that comes with a warning is not acknowledged.
     pub fn unless_warned(&self) -> Result<()> {
-        self.warning.get().map_or(Ok(()), |warning| bail!("{warning}"))
+        self.warnings.first.get().map_or(Ok(()), |warning| bail!("{warning}"))
     }
 
     /// The same for a user's statements, which may raise warnings of their own. A second BEGIN
     /// counts too: it shows that an earlier script was timed without its commit.
     pub fn unless_doubted(&self) -> Result<()> {
-        self.doubt.get().map_or(Ok(()), |warning| bail!("{warning}"))
+        self.warnings.doubt.get().map_or(Ok(()), |warning| bail!("{warning}"))
+    }
+
+    pub async fn prepare_all(
+        &self,
+        all: impl IntoIterator<Item = String>,
+    ) -> Result<Vec<Statement>> {
+        let mut statements = Vec::new();
+        for sql in all {
+            statements.push(self.prepare(&sql).await?);
+        }
+        Ok(statements)
     }
 
     /// Returns the rows that a statement affected.

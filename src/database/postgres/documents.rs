@@ -1,6 +1,5 @@
 //! Documents as `jsonb` in a table with a primary key.
 
-use std::error::Error;
 use std::fmt::Debug;
 
 use anyhow::Result;
@@ -10,7 +9,7 @@ use tokio_postgres::{Row, Statement};
 
 use super::connection::Connection;
 use super::statements::statements;
-use super::tables::{Tables, Value};
+use super::tables::{Converted, Tables, Value, unsigned};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
@@ -40,19 +39,14 @@ impl DocumentStore for Tables {
     ) -> Result<()> {
         let row = |(id, json)| -> [Value; 2] { [Box::new(id as i64), Box::new(Jsonb(json))] };
         let columns = "(id bigint PRIMARY KEY, body jsonb NOT NULL)";
-        self.fill(namespace, "documents", columns, [Type::INT8, Type::JSONB], records.map(row))
-            .await
+        self.fill(namespace, "documents", columns, records.map(row)).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
         let connection = self.0.connect(0, namespace).await?;
         let table = format!("{namespace}.documents");
-        let mut queries = Vec::new();
-        for sql in statements(namespace) {
-            queries.push(connection.prepare(&sql).await?);
-        }
         Ok(Client {
-            queries,
+            queries: connection.prepare_all(statements(namespace)).await?,
             read: connection.prepare(&format!("SELECT body FROM {table} WHERE id = $1")).await?,
             create: connection.prepare(&format!("INSERT INTO {table} VALUES ($1, $2)")).await?,
             update: connection
@@ -70,7 +64,7 @@ impl DocumentStore for Tables {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         self.each_row(copy, &format!("SELECT body, id FROM {namespace}.documents"), |row| {
-            visit(row.try_get::<_, i64>(1)? as u64, Client::fields(row));
+            visit(unsigned(row, 1)?, Client::fields(row));
             Ok(())
         })
         .await
@@ -106,7 +100,7 @@ impl DocumentClient for Client {
 pub struct Jsonb<T>(pub T);
 
 impl<T: AsRef<[u8]> + Debug> ToSql for Jsonb<T> {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
         out.put_u8(1);
         out.put_slice(self.0.as_ref());
         Ok(IsNull::No)
@@ -117,7 +111,7 @@ impl<T: AsRef<[u8]> + Debug> ToSql for Jsonb<T> {
 }
 
 impl<'a> FromSql<'a> for Jsonb<&'a [u8]> {
-    fn from_sql(_: &Type, raw: &'a [u8]) -> Result<Self, Box<dyn Error + Sync + Send>> {
+    fn from_sql(_: &Type, raw: &'a [u8]) -> Converted<Self> {
         Ok(Jsonb(raw.strip_prefix(&[1]).ok_or("an unknown version of jsonb")?))
     }
 

@@ -2,17 +2,16 @@
 
 use anyhow::Result;
 use tokio_postgres::Statement;
-use tokio_postgres::types::Type;
 
 use super::connection::Connection;
-use super::tables::{Tables, Value, explain};
+use super::tables::{Tables, Value, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
 
 pub struct Client {
     connection: Connection,
     /// In the order of `Walk`.
-    walks: [Statement; 2],
+    walks: Vec<Statement>,
 }
 
 fn statement(namespace: &str, walk: Walk) -> String {
@@ -46,16 +45,13 @@ impl GraphStore for Tables {
         });
         let definition =
             "(source bigint, target bigint, CONSTRAINT by_source PRIMARY KEY (source, target))";
-        self.fill(namespace, "edges", definition, [Type::INT8, Type::INT8], edges).await
+        self.fill(namespace, "edges", definition, edges).await
     }
 
     async fn walker(&self, namespace: &str) -> Result<Client> {
         let connection = self.0.connect(0, namespace).await?;
-        let prepare = async |walk| connection.prepare(&statement(namespace, walk)).await;
-        Ok(Client {
-            walks: [prepare(Walk::Neighbors).await?, prepare(Walk::Traverse).await?],
-            connection,
-        })
+        let walks = [Walk::Neighbors, Walk::Traverse].map(|walk| statement(namespace, walk));
+        Ok(Client { walks: connection.prepare_all(walks).await?, connection })
     }
 
     async fn explain_walk(&self, namespace: &str, walk: Walk) -> Result<Option<QueryPlan>> {
@@ -71,7 +67,7 @@ impl GraphStore for Tables {
         let query =
             format!("SELECT source, array_agg(target) FROM {namespace}.edges GROUP BY source");
         self.each_row(copy, &query, |row| {
-            visit(row.try_get::<_, i64>(0)? as u64, Ok(ids(row.try_get(1)?)));
+            visit(unsigned(row, 0)?, Ok(ids(row.try_get(1)?)));
             Ok(())
         })
         .await

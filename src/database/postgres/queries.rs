@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::documents::Client;
 use super::statements::{NUMBER, WORDS, bind, statements};
-use super::tables::{Tables, explain};
+use super::tables::{Tables, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{Group, Query, QueryClient, QueryStore, Rows};
@@ -43,8 +43,11 @@ impl QueryClient for Client {
             return Ok(Rows::Records(rows));
         }
         let group = |row: &Self::Found| {
-            let number = |column| row.try_get::<_, i64>(column).map(|number| number as u64);
-            Ok(Group { category: row.try_get(0)?, count: number(1)?, sum: number(2)? })
+            Ok(Group {
+                category: row.try_get(0)?,
+                count: unsigned(row, 1)?,
+                sum: unsigned(row, 2)?,
+            })
         };
         rows.iter().map(group).collect::<Result<_>>().map(Rows::Groups)
     }

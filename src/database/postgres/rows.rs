@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use tokio_postgres::Statement;
-use tokio_postgres::types::Type;
 
 use super::connection::Connection;
 use super::documents::Jsonb;
@@ -45,7 +44,7 @@ impl RowStore for Tables {
     ) -> Result<()> {
         let row = |(key, row)| -> [Value; 2] { [Box::new(key), Box::new(Jsonb(to_json(&row)))] };
         let columns = r#"(key text COLLATE "C" PRIMARY KEY, body jsonb NOT NULL)"#;
-        self.fill(namespace, "usertable", columns, [Type::TEXT, Type::JSONB], rows.map(row)).await
+        self.fill(namespace, "usertable", columns, rows.map(row)).await
     }
 
     async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {

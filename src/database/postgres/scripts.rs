@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::error::Error;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -14,11 +13,9 @@ use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked
 use tokio_postgres::{SimpleQueryMessage, Statement};
 
 use super::connection::Connection;
-use super::tables::{BACKEND, Tables};
+use super::tables::{BACKEND, Converted, Tables};
 use crate::model::foreign;
 use crate::workload::sql::{Row, SqlClient, SqlStore};
-
-type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 
 pub struct Client {
     pub connection: Connection,
@@ -109,20 +106,15 @@ impl Client {
             (pin!(self.connection.simple_query_raw(sql).await?), Vec::new());
         let mut has_ended = false;
         while let Some(message) = messages.try_next().await? {
-            if std::mem::replace(
-                &mut has_ended,
-                matches!(message, SimpleQueryMessage::CommandComplete(_)),
-            ) {
+            if has_ended {
                 rows.clear();
             }
+            has_ended = matches!(message, SimpleQueryMessage::CommandComplete(_));
             if let (SimpleQueryMessage::Row(row), true) = (message, captures) {
-                let columns = row.columns().iter().enumerate();
-                let column = |(at, name): (usize, &str)| {
-                    Ok((name.into(), row.try_get(at)?.map(String::from)))
+                let column = |at: usize| {
+                    Ok((row.columns()[at].name().into(), row.try_get(at)?.map(String::from)))
                 };
-                rows.push(
-                    columns.map(|(at, found)| column((at, found.name()))).collect::<Result<_>>()?,
-                );
+                rows.push((0..row.len()).map(column).collect::<Result<_>>()?);
             }
         }
         self.connection.unless_doubted().map(|()| rows)
@@ -207,7 +199,8 @@ impl FromSql<'_> for Text<String> {
 
 /// Count, weight, sign and scale, and then digits to the base 10,000.
 fn numeric(mut raw: &[u8]) -> Converted<String> {
-    let (_, weight) = (raw.try_get_u16()?, i32::from(raw.try_get_i16()?));
+    let _count = raw.try_get_u16()?;
+    let weight = i32::from(raw.try_get_i16()?);
     let (sign, scale) = (raw.try_get_u16()?, usize::from(raw.try_get_u16()?));
     let digits = |powers: std::ops::RangeInclusive<i32>| {
         let at = |power: i32| raw.as_chunks().0.get(usize::try_from(weight - power).ok()?);
@@ -219,9 +212,8 @@ fn numeric(mut raw: &[u8]) -> Converted<String> {
     let (whole, fraction) = (digits(0..=weight), digits(-(scale.div_ceil(4) as i32)..=-1));
     let (whole, point) = (whole.trim_start_matches('0'), if scale > 0 { "." } else { "" });
     match sign {
-        0 | 0x4000 => {
-            Ok(format!("{}{whole:0>1}{point}{fraction:.scale$}", if sign == 0 { "" } else { "-" }))
-        }
+        0 => Ok(format!("{whole:0>1}{point}{fraction:.scale$}")),
+        0x4000 => Ok(format!("-{whole:0>1}{point}{fraction:.scale$}")),
         _ => Err("not finite".into()),
     }
 }

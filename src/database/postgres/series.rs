@@ -3,7 +3,6 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use tokio_postgres::types::Type;
 use tokio_postgres::{Row, Statement};
 
 use super::connection::Connection;
@@ -81,15 +80,12 @@ impl SeriesStore for Tables {
                 Box::new(point.value),
             ]
         };
-        let types = [Type::INT8, Type::INT8, Type::TIMESTAMPTZ, Type::INT8];
-        self.fill(namespace, "points", &definition, types, points.map(row)).await
+        self.fill(namespace, "points", &definition, points.map(row)).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
-        let (connection, mut queries) = (self.0.connect(0, namespace).await?, Vec::new());
-        for ask in Ask::ALL {
-            queries.push(connection.prepare(&statement(namespace, ask)).await?);
-        }
+        let connection = self.0.connect(0, namespace).await?;
+        let queries = connection.prepare_all(Ask::ALL.map(|ask| statement(namespace, ask))).await?;
         let append = format!("INSERT INTO {namespace}.points VALUES ($1, $2, $3, $4)");
         Ok(Client { append: connection.prepare(&append).await?, queries, connection })
     }

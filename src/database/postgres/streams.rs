@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 use tokio_postgres::Statement;
-use tokio_postgres::types::Type;
 
 use super::connection::Connection;
-use super::tables::{Tables, Value};
+use super::tables::{Tables, Value, unsigned};
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
 
@@ -37,14 +36,7 @@ impl StreamStore for Tables {
         let row = |(at, body): (Place, Vec<u8>)| -> [Value; 3] {
             [Box::new(at.stream as i64), Box::new(at.revision as i64), Box::new(body)]
         };
-        self.fill(
-            namespace,
-            "events",
-            COLUMNS,
-            [Type::INT8, Type::INT8, Type::BYTEA],
-            events.map(row),
-        )
-        .await
+        self.fill(namespace, "events", COLUMNS, events.map(row)).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
@@ -67,15 +59,12 @@ impl StreamStore for Tables {
         copy: usize,
         mut visit: impl FnMut(Place, &[u8]),
     ) -> Result<()> {
-        self.each_row(
-            copy,
-            &format!("SELECT stream, revision, body FROM {namespace}.events"),
-            |row| {
-                let number = |column| row.try_get::<_, i64>(column).map(|number| number as u64);
-                visit(Place { stream: number(0)?, revision: number(1)? }, row.try_get(2)?);
-                Ok(())
-            },
-        )
+        let query = format!("SELECT stream, revision, body FROM {namespace}.events");
+        self.each_row(copy, &query, |row| {
+            let at = Place { stream: unsigned(row, 0)?, revision: unsigned(row, 1)? };
+            visit(at, row.try_get(2)?);
+            Ok(())
+        })
         .await
     }
 }
@@ -87,10 +76,8 @@ impl StreamClient for Client {
     }
 
     async fn read(&mut self, from: Place) -> Result<Vec<(u64, Vec<u8>)>> {
-        let rows = self
-            .connection
-            .query(&self.read, &[&(from.stream as i64), &(from.revision as i64)])
-            .await?;
-        rows.iter().map(|row| Ok((row.try_get::<_, i64>(0)? as u64, row.try_get(1)?))).collect()
+        let stream = from.stream as i64;
+        let rows = self.connection.query(&self.read, &[&stream, &(from.revision as i64)]).await?;
+        rows.iter().map(|row| Ok((unsigned(row, 0)?, row.try_get(1)?))).collect()
     }
 }

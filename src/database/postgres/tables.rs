@@ -1,5 +1,6 @@
 //! What all families share. A namespace is a schema.
 
+use std::error::Error;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
 use tokio_postgres::Row;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
-use tokio_postgres::types::{ToSql, Type};
+use tokio_postgres::types::ToSql;
 
 use super::connection::{Connection, Servers};
 use crate::model::QueryPlan;
@@ -28,6 +29,7 @@ const ENTANGLED: &str = "
 
 pub struct Tables(pub Servers);
 
+pub type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 pub type Value<'a> = Box<dyn ToSql + Sync + 'a>;
 
 impl Tables {
@@ -37,13 +39,13 @@ impl Tables {
         namespace: &str,
         table: &str,
         definition: &str,
-        types: [Type; COLUMNS],
         rows: impl Iterator<Item = [Value<'static>; COLUMNS]>,
     ) -> Result<()> {
         let (admin, table) = (self.0.admin(0).await?, format!("{namespace}.{table}"));
-        admin
-            .batch_execute(&format!("CREATE SCHEMA {namespace}; CREATE TABLE {table} {definition}"))
-            .await?;
+        let create = format!("CREATE SCHEMA {namespace}; CREATE TABLE {table} {definition}");
+        admin.batch_execute(&create).await?;
+        let all = admin.prepare(&format!("SELECT * FROM {table}")).await?;
+        let types: Vec<_> = all.columns().iter().map(|column| column.type_().clone()).collect();
         let sink = admin.copy_in(&format!("COPY {table} FROM STDIN (FORMAT binary)")).await?;
         let mut writer = pin!(BinaryCopyInWriter::new(sink, &types));
         for row in rows {
@@ -72,12 +74,7 @@ impl Tables {
         query: &str,
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
-        let admin = self.0.admin(copy).await?;
-        if copy > 0 {
-            self.settle(&admin)
-                .await
-                .with_context(|| format!("{} did not catch up", self.0.name(copy)))?;
-        }
+        let admin = self.caught_up(copy).await?;
         let mut rows = pin!(admin.query_raw(query, [0i64; 0]).await?);
         while let Some(row) = rows.try_next().await? {
             visit(&row)?;
@@ -105,17 +102,22 @@ impl Tables {
     /// Writes out what a load has left, on every node, or that would go on while measuring.
     pub async fn checkpoint(&self) -> Result<()> {
         for server in 0..self.0.count() {
-            let admin = self.0.admin(server).await?;
-            if server > 0 {
-                self.settle(&admin).await?;
-            }
-            admin.batch_execute("CHECKPOINT").await?;
+            self.caught_up(server).await?.batch_execute("CHECKPOINT").await?;
         }
         Ok(())
     }
 
+    async fn caught_up(&self, copy: usize) -> Result<Connection> {
+        let admin = self.0.admin(copy).await?;
+        if copy > 0 {
+            let waited = self.catch_up(&admin).await;
+            waited.with_context(|| format!("{} did not catch up", self.0.name(copy)))?;
+        }
+        Ok(admin)
+    }
+
     /// Waits until a standby has applied all that the primary has flushed.
-    async fn settle(&self, standby: &Connection) -> Result<()> {
+    async fn catch_up(&self, standby: &Connection) -> Result<()> {
         let primary = self.0.admin(0).await?;
         let flushed: String =
             primary.query_one("SELECT pg_current_wal_flush_lsn()::text", &[]).await?.get(0);
@@ -128,6 +130,11 @@ impl Tables {
             }
         }
     }
+}
+
+/// A `bigint` column that holds an id or a count.
+pub fn unsigned(row: &Row, column: usize) -> Result<u64> {
+    Ok(row.try_get::<_, i64>(column)? as u64)
 }
 
 /// The indexes that serve queries have names that begin with `by_`.

@@ -1,14 +1,12 @@
 //! Vectors through pgvector.
 
-use std::error::Error;
-
 use anyhow::{Context, Result};
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::Statement;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use super::connection::{Connection, Servers};
-use super::tables::{Tables, Value, explain};
+use super::tables::{Converted, Tables, Value, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::vector::*;
 
@@ -126,14 +124,7 @@ impl VectorStore for Tables {
                 Box::new(Binary(item.vector)),
             ]
         };
-        self.fill(
-            namespace,
-            "vectors",
-            &definition,
-            [Type::INT8, Type::INT4, Type::ANY],
-            items.map(row),
-        )
-        .await
+        self.fill(namespace, "vectors", &definition, items.map(row)).await
     }
 
     async fn index(&self, namespace: &str, search: Search, items: u64) -> Result<()> {
@@ -192,7 +183,7 @@ impl VectorStore for Tables {
         let query = format!("SELECT id, category, embedding::real[] FROM {namespace}.vectors");
         self.each_row(copy, &query, |row| {
             let item = (row.try_get::<_, i32>(1)? as u64, row.try_get(2)?);
-            visit(row.try_get::<_, i64>(0)? as u64, Ok(item));
+            visit(unsigned(row, 0)?, Ok(item));
             Ok(())
         })
         .await
@@ -205,7 +196,7 @@ impl VectorClient for Client {
             (Binary(query.vector), query.category.map(|category| category as i32));
         let rows = self.connection.query(&self.nearest, &parameters(&vector, &category)).await?;
         rows.iter()
-            .map(|row| Ok(Hit { id: row.try_get::<_, i64>(0)? as u64, distance: row.try_get(1)? }))
+            .map(|row| Ok(Hit { id: unsigned(row, 0)?, distance: row.try_get(1)? }))
             .collect()
     }
 
@@ -219,7 +210,7 @@ impl VectorClient for Client {
 struct Binary(Vector);
 
 impl ToSql for Binary {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Result<IsNull, Box<dyn Error + Sync + Send>> {
+    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
         out.put_u16(DIMENSIONS as u16);
         out.put_u16(0);
         self.0.iter().for_each(|component| out.put_f32(*component));

@@ -96,22 +96,13 @@ impl QueueStore for Broker {
             "x-dead-letter-strategy": "at-most-once",
         });
         let no_alternate = json!({ "alternate-exchange": namespace });
+        let queue = json!({ "durable": true, "arguments": arguments });
+        let exchange = json!({ "durable": true, "type": "direct", "arguments": no_alternate });
+        let binding = json!({ "routing_key": namespace });
         for (method, path, body) in [
-            (
-                Method::PUT,
-                format!("queues/{{}}/{namespace}"),
-                json!({ "durable": true, "arguments": arguments }),
-            ),
-            (
-                Method::PUT,
-                format!("exchanges/{{}}/{namespace}"),
-                json!({ "durable": true, "type": "direct", "arguments": no_alternate }),
-            ),
-            (
-                Method::POST,
-                format!("bindings/{{}}/e/{namespace}/q/{namespace}"),
-                json!({ "routing_key": namespace }),
-            ),
+            (Method::PUT, format!("queues/{{}}/{namespace}"), queue),
+            (Method::PUT, format!("exchanges/{{}}/{namespace}"), exchange),
+            (Method::POST, format!("bindings/{{}}/e/{namespace}/q/{namespace}"), binding),
         ] {
             self.call::<Value>(method, &path, Some(&body)).await?;
         }

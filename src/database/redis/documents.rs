@@ -53,7 +53,7 @@ impl DocumentStore for Keys {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         let (mut admin, mut cursor, mut seen) =
-            (self.settled(copy).await?, Some(0), Seen::default());
+            (self.caught_up(copy).await?, Some(0), Seen::default());
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             let values: Vec<Option<Vec<u8>>> = admin.ask(cmd("MGET").arg(&keys)).await?;
             for (key, value) in keys.iter().zip(&values) {

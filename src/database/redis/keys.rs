@@ -87,16 +87,16 @@ impl Keys {
     }
 
     /// A connection to a copy, once that has applied all that the primary has.
-    pub async fn settled(&self, copy: usize) -> Result<Connection> {
+    pub async fn caught_up(&self, copy: usize) -> Result<Connection> {
         let mut admin = self.servers.admin(copy).await?;
         if copy > 0 {
-            let settled = self.settle(&mut admin).await;
-            settled.with_context(|| format!("{} did not catch up", self.servers.name(copy)))?;
+            let waited = self.catch_up(&mut admin).await;
+            waited.with_context(|| format!("{} did not catch up", self.servers.name(copy)))?;
         }
         Ok(admin)
     }
 
-    async fn settle(&self, replica: &mut Connection) -> Result<()> {
+    async fn catch_up(&self, replica: &mut Connection) -> Result<()> {
         let written = self.servers.admin(0).await?.info().await?.number("master_repl_offset")?;
         while replica.info().await?.number("slave_repl_offset")? < written {
             sleep(POLL).await;

@@ -35,7 +35,7 @@ impl QueueStore for Keys {
     async fn create(&self, namespace: &str) -> Result<()> {
         let mut create = cmd("XGROUP");
         create.arg("CREATE").arg(key(namespace)).arg(GROUP).arg("$").arg("MKSTREAM");
-        self.settled(0).await?.ask(&create).await
+        self.caught_up(0).await?.ask(&create).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
@@ -47,7 +47,7 @@ impl QueueStore for Keys {
     }
 
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
-        let (mut admin, key) = (self.settled(copy).await?, key(namespace));
+        let (mut admin, key) = (self.caught_up(copy).await?, key(namespace));
         let (pending, ..): (u64, Value, Value, Value) =
             admin.ask(cmd("XPENDING").arg(&key).arg(GROUP)).await?;
         Ok(pending.max(admin.ask(cmd("XLEN").arg(&key)).await?))
@@ -65,14 +65,8 @@ impl QueueClient for Client {
 
     async fn receive(&mut self) -> Result<Option<Delivery<String>>> {
         let mut read = cmd("XREADGROUP");
-        read.arg("GROUP")
-            .arg(GROUP)
-            .arg(&self.consumer)
-            .arg("COUNT")
-            .arg(1)
-            .arg("STREAMS")
-            .arg(&self.key)
-            .arg(">");
+        read.arg("GROUP").arg(GROUP).arg(&self.consumer).arg("COUNT").arg(1);
+        read.arg("STREAMS").arg(&self.key).arg(">");
         let streams: Option<((String, Value),)> =
             from_redis_value(self.writer.write(&[&read]).await?)?;
         let Some(((_, found),)) = streams else { return Ok(None) };

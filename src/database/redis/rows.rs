@@ -70,7 +70,7 @@ impl RowStore for Keys {
         copy: usize,
         mut visit: impl FnMut(&str, Result<Row>),
     ) -> Result<()> {
-        let (mut admin, mut cursor) = (self.settled(copy).await?, Some(0));
+        let (mut admin, mut cursor) = (self.caught_up(copy).await?, Some(0));
         // SCAN may repeat a key.
         let mut seen = HashSet::from([format!("{namespace}:{INDEX}").into_bytes()]);
         while let Some(mut keys) = next_keys(&mut admin, namespace, &mut cursor).await? {

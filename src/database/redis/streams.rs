@@ -70,7 +70,7 @@ impl StreamStore for Keys {
         mut visit: impl FnMut(Place, &[u8]),
     ) -> Result<()> {
         let (mut admin, mut cursor, mut seen) =
-            (self.settled(copy).await?, Some(0), Seen::default());
+            (self.caught_up(copy).await?, Some(0), Seen::default());
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             for key in keys {
                 let Some(stream) = seen.admit(namespace, &key) else { continue };
@@ -98,12 +98,8 @@ impl StreamClient for Client {
 
     async fn read(&mut self, from: Place) -> Result<Vec<(u64, Vec<u8>)>> {
         let mut range = cmd("XRANGE");
-        range
-            .arg(key(&self.namespace, from.stream))
-            .arg(from.revision)
-            .arg("+")
-            .arg("COUNT")
-            .arg(PAGE);
+        range.arg(key(&self.namespace, from.stream)).arg(from.revision).arg("+");
+        range.arg("COUNT").arg(PAGE);
         events(self.writer.connection.send(&range).await?)
     }
 }

@@ -67,7 +67,7 @@ impl VectorStore for Keys {
         mut visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
     ) -> Result<()> {
         let (mut admin, key, mut from) =
-            (self.settled(copy).await?, key(namespace), "-".to_owned());
+            (self.caught_up(copy).await?, key(namespace), "-".to_owned());
         loop {
             let names: Vec<String> =
                 admin.ask(cmd("VRANGE").arg(&key).arg(&from).arg("+").arg(BATCH)).await?;
@@ -97,23 +97,15 @@ impl VectorStore for Keys {
 impl VectorClient for Client {
     async fn nearest(&mut self, query: &Query) -> Result<Vec<Hit>> {
         let mut search = cmd("VSIM");
-        search
-            .arg(&self.key)
-            .arg("FP32")
-            .arg(bytes(&query.vector))
-            .arg("WITHSCORES")
-            .arg("COUNT")
-            .arg(NEAREST);
+        search.arg(&self.key).arg("FP32").arg(bytes(&query.vector));
+        search.arg("WITHSCORES").arg("COUNT").arg(NEAREST);
         match self.search.effort {
             Some(effort) => search.arg("EF").arg(effort),
             None => search.arg("TRUTH"),
         };
         if let Some(category) = query.category {
-            search
-                .arg("FILTER")
-                .arg(format!(".category == {category}"))
-                .arg("FILTER-EF")
-                .arg(UNLIMITED);
+            search.arg("FILTER").arg(format!(".category == {category}"));
+            search.arg("FILTER-EF").arg(UNLIMITED);
         }
         let scored: Vec<(u64, f64)> = self.writer.connection.ask(&search).await?;
         // A score runs from 1 for the same direction to 0 for the opposite.

@@ -54,15 +54,12 @@ impl GraphStore for Files {
         _copy: usize,
         mut visit: impl FnMut(u64, Result<Vec<u64>>),
     ) -> Result<()> {
-        self.each_row(
-            namespace,
-            "SELECT source, json_group_array(target) FROM edges GROUP BY source",
-            |row| {
-                let targets = serde_json::from_slice(row.get_ref(1)?.as_bytes()?);
-                visit(row.get::<_, i64>(0)? as u64, targets.map_err(Into::into));
-                Ok(())
-            },
-        )
+        let query = "SELECT source, json_group_array(target) FROM edges GROUP BY source";
+        self.each_row(namespace, query, |row| {
+            let targets = serde_json::from_slice(row.get_ref(1)?.as_bytes()?);
+            visit(row.get::<_, i64>(0)? as u64, targets.map_err(Into::into));
+            Ok(())
+        })
         .await
     }
 }

@@ -65,11 +65,8 @@ impl RowClient for Client {
     }
 
     async fn set(&mut self, key: &str, fields: &Row) -> Result<u64> {
-        self.write(
-            "UPDATE usertable SET body = jsonb_patch(body, ?2) WHERE key = ?1",
-            (key, to_json(fields)),
-        )
-        .await
+        let update = "UPDATE usertable SET body = jsonb_patch(body, ?2) WHERE key = ?1";
+        self.write(update, (key, to_json(fields))).await
     }
 
     async fn erase(&mut self, key: &str) -> Result<u64> {

@@ -26,13 +26,8 @@ impl StreamStore for Files {
         events: impl Iterator<Item = (Place, Vec<u8>)>,
     ) -> Result<()> {
         let create = "CREATE TABLE events (stream INTEGER, revision INTEGER, body BLOB NOT NULL, PRIMARY KEY (stream, revision))";
-        self.fill(
-            namespace,
-            create,
-            APPEND,
-            events.map(|(at, body)| (at.stream, at.revision, body)),
-        )
-        .await
+        let rows = events.map(|(at, body)| (at.stream, at.revision, body));
+        self.fill(namespace, create, APPEND, rows).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
@@ -46,10 +41,8 @@ impl StreamStore for Files {
         mut visit: impl FnMut(Place, &[u8]),
     ) -> Result<()> {
         self.each_row(namespace, "SELECT * FROM events", |row| {
-            visit(
-                Place { stream: row.get(0)?, revision: row.get(1)? },
-                row.get_ref(2)?.as_bytes()?,
-            );
+            let at = Place { stream: row.get(0)?, revision: row.get(1)? };
+            visit(at, row.get_ref(2)?.as_bytes()?);
             Ok(())
         })
         .await

@@ -32,13 +32,8 @@ impl DocumentStore for Server {
         namespace: &str,
         records: impl Iterator<Item = (u64, String)>,
     ) -> Result<()> {
-        self.fill(
-            namespace,
-            "DEFINE TABLE doc",
-            "INSERT INTO doc $rows RETURN NONE",
-            records.map(|(_, json)| json),
-        )
-        .await
+        let rows = records.map(|(_, json)| json);
+        self.fill(namespace, "DEFINE TABLE doc", "INSERT INTO doc $rows RETURN NONE", rows).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {

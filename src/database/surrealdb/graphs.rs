@@ -45,13 +45,8 @@ impl GraphStore for Server {
         mut visit: impl FnMut(u64, Result<Vec<u64>>),
     ) -> Result<()> {
         self.each(namespace, "id, ->edge->vertex AS to", "vertex", |id, row| {
-            visit(
-                id,
-                row["to"]
-                    .as_array()
-                    .map(|ids| ids.iter().map(key).collect())
-                    .context("it has no edges"),
-            )
+            let targets = row["to"].as_array().map(|ids| ids.iter().map(key).collect());
+            visit(id, targets.context("it has no edges"))
         })
         .await
     }

@@ -55,13 +55,8 @@ impl VectorStore for Server {
             json!({ "id": item.id, "category": item.category, "embedding": item.vector.as_slice() })
                 .to_string()
         };
-        self.fill(
-            namespace,
-            "DEFINE TABLE item",
-            "INSERT INTO item $rows RETURN NONE",
-            items.map(row),
-        )
-        .await
+        let insert = "INSERT INTO item $rows RETURN NONE";
+        self.fill(namespace, "DEFINE TABLE item", insert, items.map(row)).await
     }
 
     async fn index(&self, namespace: &str, search: Search, _: u64) -> Result<()> {
