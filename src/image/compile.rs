@@ -7,8 +7,8 @@ use std::process::Stdio;
 use anyhow::{Context, Result, ensure};
 use tokio::process::Command;
 
+use super::hash::sha256_of_file;
 use super::lock::{Compiled, Lock};
-use super::sha256_of_file;
 
 /// Adds the lock's compiled program, if it has one, to an installed tree. It is kept under `cache`.
 pub async fn add_program(lock: &Lock, cache: &Path, tree: &Path) -> Result<()> {
@@ -42,16 +42,9 @@ async fn compile(compiled: &Compiled, folder: &Path) -> Result<PathBuf> {
         fs::write(folder.join(name), text)?;
     }
     let (log, mut cargo) = (folder.join("build.log"), Command::new("cargo"));
+    cargo.args(["rustc", "--release", "--locked", "--target-dir", "target"]);
     // Linked statically, it runs on the image's C library and on any host's.
-    cargo.args([
-        "rustc",
-        "--release",
-        "--locked",
-        "--target-dir",
-        "target",
-        "--",
-        "-Ctarget-feature=+crt-static",
-    ]);
+    cargo.args(["--", "-Ctarget-feature=+crt-static"]);
     cargo
         .current_dir(folder)
         .stdin(Stdio::null())
@@ -73,7 +66,8 @@ mod tests {
     #[tokio::test]
     async fn a_compiled_program_that_was_replaced_in_the_cache_is_refused() {
         let (lock, root) = (Lock::named("surrealdb").unwrap(), tempfile::tempdir().unwrap());
-        let (root, name) = (root.path(), &lock.compiled.as_ref().unwrap().program);
+        let root = root.path();
+        let name = &lock.compiled.as_ref().unwrap().program;
         let folder = root.join(format!("surrealdb-{}", &lock.sha256[..16]));
         fs::create_dir(&folder).and_then(|()| fs::create_dir(root.join("bin"))).unwrap();
         fs::write(folder.join(name), "compiled").unwrap();

@@ -7,10 +7,11 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::hash::sha256_of_file;
 use super::lock::Package;
-use super::{micromamba, sha256_of_file};
+use super::micromamba;
 
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Returns the files' paths in `folder`, downloading those that it lacks.
 pub async fn all(packages: impl Iterator<Item = &Package>, folder: &Path) -> Result<Vec<PathBuf>> {
@@ -41,8 +42,7 @@ async fn fetch_all(_: &[&Package], _: &Path) -> Result<()> {
 async fn fetch_all(lacking: &[&Package], folder: &Path) -> Result<()> {
     let channel = micromamba::channel().await?;
     tracing::info!("downloading {} packages", lacking.len());
-    let http =
-        reqwest::Client::builder().connect_timeout(PATIENCE).read_timeout(PATIENCE).build()?;
+    let http = reqwest::Client::builder().connect_timeout(TIMEOUT).read_timeout(TIMEOUT).build()?;
     for package in lacking {
         fetch(&http, &channel, package, folder).await.with_context(|| {
             let name = package.file_name();

@@ -1,13 +1,11 @@
-//! `images/<name>.toml` names packages; `images/<name>.lock` pins their files. Neither has a URL.
+//! `images/<name>.lock` pins the files of an image's packages. It has no URL.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use serde::{Deserialize, Serialize};
 
-use super::{micromamba, sha256};
+use super::hash::sha256;
 use crate::model::lookup;
 
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/locks.rs"));
@@ -22,9 +20,6 @@ const SURREALDB: &str = concat!(
     include_str!("../../images/surrealdb/crates.lock"),
     "'''\n",
 );
-/// What every image needs beside its database: a shell, its tools and a C library.
-const BASE: [&str; 3] = ["bash", "coreutils", "sysroot_linux-64=2.34"];
-const LARGEST_RECIPE: u64 = 64 << 10;
 
 #[derive(Clone)]
 pub struct Lock {
@@ -51,15 +46,9 @@ pub struct Package {
 }
 
 #[derive(Serialize, Deserialize)]
-struct LockFile {
-    files: Vec<Package>,
-    compiled: Option<Compiled>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Recipe {
-    packages: Vec<String>,
+pub struct LockFile {
+    pub files: Vec<Package>,
+    pub compiled: Option<Compiled>,
 }
 
 impl Lock {
@@ -91,36 +80,6 @@ impl Package {
     }
 }
 
-/// Reads a recipe at once, so that a bad one is told apart from a failure to solve it. The
-/// future gives the text of its lock.
-pub fn resolve(recipe: &Path) -> Result<impl Future<Output = Result<String>> + use<>> {
-    let read = || {
-        ensure!(fs::metadata(recipe)?.len() <= LARGEST_RECIPE, "it is larger than 64 KiB");
-        let Recipe { packages } = toml::from_str(&fs::read_to_string(recipe)?)?;
-        ensure!(!packages.is_empty(), "it names no package");
-        let packages: Vec<String> =
-            packages.iter().map(|spec| spec.trim().to_lowercase()).collect();
-        for spec in &packages {
-            // Anything else would reach micromamba as an option, a file or another channel.
-            let plain = spec.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-            ensure!(
-                plain && !spec.contains([':', '/', '[']),
-                "{spec:?} is not NAME or NAME=VERSION"
-            );
-        }
-        Ok(packages)
-    };
-    let mut packages = read().with_context(|| format!("cannot use {}", recipe.display()))?;
-    packages.extend(BASE.map(String::from));
-    Ok(async move {
-        let files = toml::to_string(&LockFile {
-            files: micromamba::solve(&packages).await?,
-            compiled: None,
-        })?;
-        Ok(format!("# Written by `dbassay image lock`.\n\n{files}"))
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -132,20 +91,6 @@ mod tests {
             assert_eq!(lock.text.contains("://"), lock.compiled.is_some());
             assert!(lock.files.iter().any(Package::is_sysroot));
             assert!(lock.files.iter().all(|file| hex::decode(&file.sha256).unwrap().len() == 32));
-        }
-    }
-
-    #[test]
-    fn a_recipe_cannot_pass_options_or_channels() {
-        let recipe = tempfile::NamedTempFile::new().unwrap();
-        for (text, valid) in [
-            ("\u{feff}packages = [ ' Bash ' ]\r\n\r\n", true),
-            ("packages = ['--file=x']", false),
-            ("packages = ['other::bash']", false),
-            ("package = ['bash']", false),
-        ] {
-            fs::write(&recipe, text).unwrap();
-            assert_eq!(resolve(recipe.path()).is_ok(), valid, "{text}");
         }
     }
 }

@@ -9,16 +9,15 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tokio::process::Command;
 
+use super::archive::TREE;
 use super::lock::Package;
 
 const CHANNEL: &str = "conda-forge";
 
 /// Its name and version, or how to get it.
 pub async fn check() -> Result<String> {
-    Ok(format!(
-        "micromamba {}",
-        String::from_utf8_lossy(&run(command(&["--version"])).await?).trim()
-    ))
+    let version = run(command(&["--version"])).await?;
+    Ok(format!("micromamba {}", String::from_utf8_lossy(&version).trim()))
 }
 
 /// The channel's URL, through the user's mirror if one is configured.
@@ -58,7 +57,7 @@ pub async fn solve(specs: &[String]) -> Result<Vec<Package>> {
 
 /// Unpacks package files into a new tree under `work`. It will run there, or at `moved_to`.
 pub async fn install(packages: &[PathBuf], work: &Path, moved_to: Option<&str>) -> Result<PathBuf> {
-    let (tree, scratch) = (work.join(super::TREE), work.join("micromamba"));
+    let (tree, scratch) = (work.join(TREE), work.join("micromamba"));
     fs::create_dir(&scratch)?;
     let mut list = String::from("@EXPLICIT\n");
     for package in packages {

@@ -11,7 +11,9 @@ use serde_json::json;
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
-use super::{DATA, Image, Lock, PREFIX, USER_ID, sha256, sha256_of_file, tag};
+use super::archive::{DATA, Image, PREFIX, USER_ID, blob, digest_of, tag};
+use super::hash::sha256_of_file;
+use super::lock::Lock;
 
 const SYSROOT: &str = "x86_64-conda-linux-gnu";
 /// `conda-meta` names the folder and time of the installation. No server reads the others.
@@ -28,15 +30,6 @@ const LEFT_OUT: [&str; 7] = [
 /// An `/etc/passwd` in which the servers' user has the given id.
 pub fn passwd(user: u32) -> String {
     format!("root:x:0:0::/:/bin/sh\ndb:x:{user}:{user}::{DATA}:/bin/sh\n")
-}
-
-pub fn digest_of(text: &str) -> String {
-    format!("sha256:{}", sha256(text.as_bytes()))
-}
-
-/// Where an archive keeps the content that has this digest.
-pub fn blob(digest: &str) -> String {
-    format!("blobs/{}", digest.replace(':', "/"))
 }
 
 pub fn pack(lock: &Lock, tree: &Path, work: &Path, output: &Path) -> Result<Image> {

@@ -11,8 +11,8 @@ const MARK: &str = "[dbassay: this log is longer than 1 MiB, and its middle is c
 
 /// Keeps only whole lines, since half of a name would not be known for one and taken out.
 pub fn cut(start: &[u8], end: &[u8]) -> String {
-    let (start, end) = (&start[..start.len().min(KEPT)], &end[end.len().saturating_sub(KEPT)..]);
-    let (start, end) = (String::from_utf8_lossy(start), String::from_utf8_lossy(end));
+    let start = String::from_utf8_lossy(&start[..start.len().min(KEPT)]);
+    let end = String::from_utf8_lossy(&end[end.len().saturating_sub(KEPT)..]);
     let start = &start[..start.rfind('\n').map_or(0, |at| at + 1)];
     [start, MARK, end.split_once('\n').map_or("", |(_, lines)| lines)].concat()
 }

@@ -4,129 +4,24 @@ pub mod cpus;
 #[cfg_attr(not(feature = "servers"), path = "no_docker.rs")]
 mod docker;
 mod log;
+mod names;
+mod node;
 mod owner;
 mod process;
 mod procfs;
 mod scratch;
 
-use std::net::{IpAddr, SocketAddr};
-use std::path::PathBuf;
-
 use anyhow::Result;
-use async_trait::async_trait;
 use futures_util::future::join_all;
-use rustix::process::Signal;
 
 pub use docker::{Engine, EngineUrl, Fittings, containers};
+pub use names::{cache_folder, default_data_folder, random_hex};
+pub use node::{Allowance, Network, Node, Runtime, Slot, node_name};
+use owner::Cleaned;
 pub use owner::Fate;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};
-pub use scratch::{Scratch, cache_folder, default_data_folder};
-
-use crate::model::{Host, NodeUse};
-
-/// The place that a runtime has assigned to a node.
-#[derive(Clone, Debug)]
-pub struct Slot {
-    pub name: String,
-    /// Where the client and the other nodes reach the node.
-    pub address: SocketAddr,
-    /// What it must listen on, at the same port. Only behind published ports is that another.
-    pub listen: IpAddr,
-    /// A second port, for a database whose nodes talk to each other apart from their clients.
-    pub peer_port: u16,
-    /// For whatever else a database listens for.
-    pub spare_ports: [u16; 2],
-}
-
-/// How a database's nodes must be connected.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Network {
-    /// Each has an address of its own, where the runtime can give one.
-    Apart,
-    /// They reach each other's peer ports on 127.0.0.1.
-    SharedLoopback,
-    /// Apart, and so that one can be cut off.
-    Cuttable,
-}
-
-/// What to run in a slot. It starts in an empty, writable folder of its own, with the image's
-/// programs on its PATH.
-#[derive(Clone)]
-pub struct Node {
-    pub program: &'static str,
-    pub arguments: Vec<String>,
-    /// Names and contents. Only the node's user can read them.
-    pub files: Vec<(&'static str, String)>,
-    /// Makes the program release what it holds of the host and end at once.
-    pub quit: Signal,
-}
-
-/// The limits that nodes get, as far as a runtime can enforce them.
-#[derive(Clone)]
-pub struct Allowance {
-    pub cpus: Option<Vec<usize>>,
-    pub memory_bytes: u64,
-}
-
-/// The nodes of one cell. Nodes are numbered like the slots.
-#[async_trait(?Send)]
-pub trait Runtime {
-    /// Finds a place for each node. Whatever is made from here on, `remove` takes away.
-    async fn assign(&mut self, count: usize, network: Network) -> Result<Vec<Slot>>;
-    async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()>;
-    async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()>;
-    /// SIGKILL to all of the node's processes. Returns when they are gone.
-    async fn kill(&self, node: usize) -> Result<()>;
-    /// Starts a killed node again, on its data.
-    async fn restart(&self, node: usize) -> Result<()>;
-    /// Cuts a node off from the others and from the client, or connects it again.
-    async fn set_cut(&self, _node: usize, _cut: bool) -> Result<()> {
-        anyhow::bail!("only a container can be cut off")
-    }
-    /// Empty unless the nodes have hosts of their own. They must be listening.
-    async fn hosts(&self) -> Vec<Host> {
-        Vec::new()
-    }
-    /// How the node ended, if it has.
-    async fn ended(&self, node: usize) -> Result<Option<String>>;
-    /// The nodes that were seen to lose a process for lack of memory, since this was last asked.
-    fn take_memory_kills(&self) -> Vec<usize> {
-        Vec::new()
-    }
-    async fn sample(&self, node: usize) -> Result<NodeUse>;
-    /// Of a long log, the start and the end, with a mark between them.
-    async fn log(&self, node: usize) -> Result<String>;
-    /// `/proc/mounts` as a container on each engine sees it. Its data is at `image::DATA`.
-    async fn mounts(&self) -> Result<Vec<String>> {
-        Ok(Vec::new())
-    }
-    /// A folder that the runner can write to, on the filesystem of the nodes' data.
-    fn data_folder(&self) -> Option<PathBuf>;
-    async fn remove(&mut self) -> Result<()>;
-}
-
-pub fn node_name(node: usize) -> String {
-    format!("n{}", node + 1)
-}
-
-/// What a clean-up found, each in a few words.
-#[derive(Default)]
-pub struct Cleaned {
-    pub removed: Vec<String>,
-    pub spared: Vec<(String, Fate)>,
-}
-
-impl Cleaned {
-    /// A line for each thing that was spared for one of these fates of its run.
-    pub fn spared_lines(&self, fates: &[Fate]) -> Vec<String> {
-        let line = |(what, fate): &(String, Fate)| match fate {
-            Fate::Alive => format!("spared {what}: its run is alive"),
-            _ => format!("spared {what}: its run cannot be seen from here, and may be alive"),
-        };
-        self.spared.iter().filter(|(_, fate)| fates.contains(fate)).map(line).collect()
-    }
-}
+pub use scratch::Scratch;
 
 /// Removes what runs that are sure to be dead left behind.
 pub async fn clean(engines: impl IntoIterator<Item = &Engine>) -> Result<Cleaned> {
@@ -140,12 +35,4 @@ pub async fn clean(engines: impl IntoIterator<Item = &Engine>) -> Result<Cleaned
         all.spared.extend(spared);
     }
     Ok(all)
-}
-
-/// Random lower-case hexadecimal digits, two for each byte.
-pub fn random_hex<const BYTES: usize>() -> String {
-    let mut bytes = [0; BYTES];
-    rustix::rand::getrandom(&mut bytes[..], rustix::rand::GetRandomFlags::empty())
-        .expect("the kernel gives up to 256 random bytes without fail");
-    hex::encode(bytes)
 }

@@ -6,7 +6,9 @@ use std::str::FromStr;
 
 use anyhow::{Result, bail};
 
-use super::{Cleaned, Runtime, Scratch};
+use super::node::Runtime;
+use super::owner::Cleaned;
+use super::scratch::Scratch;
 use crate::image::Image;
 use crate::model::{Host, SQLITE_ONLY};
 

@@ -9,7 +9,7 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::cache_folder;
+use super::names::cache_folder;
 use super::procfs::Process;
 use crate::image::sha256;
 
@@ -28,6 +28,24 @@ pub enum Fate {
     Dead,
     /// On another machine or in another container, as far as can be told.
     Unseen,
+}
+
+/// What a clean-up found, each in a few words.
+#[derive(Default)]
+pub struct Cleaned {
+    pub removed: Vec<String>,
+    pub spared: Vec<(String, Fate)>,
+}
+
+impl Cleaned {
+    /// A line for each thing that was spared for one of these fates of its run.
+    pub fn spared_lines(&self, fates: &[Fate]) -> Vec<String> {
+        let line = |(what, fate): &(String, Fate)| match fate {
+            Fate::Alive => format!("spared {what}: its run is alive"),
+            _ => format!("spared {what}: its run cannot be seen from here, and may be alive"),
+        };
+        self.spared.iter().filter(|(_, fate)| fates.contains(fate)).map(line).collect()
+    }
 }
 
 impl Owner {

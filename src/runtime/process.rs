@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, chown};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -14,9 +14,9 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 
 use super::cpus::Pinned;
+use super::node::{Allowance, Network, Node, Runtime, Slot, node_name};
 use super::procfs::Process;
-use super::scratch::ended;
-use super::{Allowance, Network, Node, Runtime, Scratch, Slot, node_name};
+use super::scratch::{Scratch, ended};
 use crate::model::NodeUse;
 
 /// Servers refuse to run as root, so root runs them as `nobody`.
@@ -35,10 +35,9 @@ pub struct Processes {
 impl Processes {
     /// The image's programs must be installed in the scratch folder before `start`.
     pub fn new(scratch: Scratch, programs: Option<PathBuf>) -> Processes {
-        let (folder, scratch) = (scratch.path().into(), scratch.into());
         Processes {
-            scratch,
-            folder,
+            folder: scratch.path().into(),
+            scratch: scratch.into(),
             programs,
             nodes: Vec::new(),
             cpus: None,
@@ -79,12 +78,10 @@ impl Processes {
         let folder = self.folder.join(node_name(index));
         fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
         for (name, content) in &node.files {
-            fs::write(folder.join(name), content)?;
-            fs::set_permissions(
-                folder.join(name),
-                std::os::unix::fs::PermissionsExt::from_mode(0o600),
-            )?;
-            chown(folder.join(name), user, user)?;
+            let file = folder.join(name);
+            fs::write(&file, content)?;
+            fs::set_permissions(&file, fs::Permissions::from_mode(0o600))?;
+            chown(file, user, user)?;
         }
         chown(&folder, user, user)?;
         let pinned = self.folder.join(crate::image::TREE).join("bin");
@@ -113,20 +110,21 @@ impl Runtime for Processes {
         let free = free.collect::<Result<Vec<_>, _>>()?;
         let slot = |(node, ports): (usize, &[TcpListener])| {
             let port = |index: usize| ports[index].local_addr().map(|address| address.port());
-            let (address, spare_ports) = (ports[0].local_addr()?, [port(2)?, port(3)?]);
+            let address = ports[0].local_addr()?;
             Ok(Slot {
                 name: node_name(node),
                 address,
                 listen: address.ip(),
                 peer_port: port(1)?,
-                spare_ports,
+                spare_ports: [port(2)?, port(3)?],
             })
         };
         free.chunks(4).enumerate().map(slot).collect()
     }
 
     async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()> {
-        (self.nodes, self.cpus) = (nodes.into(), allowance.cpus.clone());
+        self.nodes = nodes.into();
+        self.cpus = allowance.cpus.clone();
         for index in 0..nodes.len() {
             let started = self.launch(index)?;
             self.running.get_mut().push(started);

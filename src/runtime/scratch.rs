@@ -1,30 +1,19 @@
 //! Folders and processes that belong to a run. Each is claimed in the user's cache before it
 //! exists, so that it can be found after a SIGKILL.
 
+use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
-use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
-use super::owner::{Fate, Owner};
+use super::names::{cache_folder, random_hex};
+use super::owner::{Cleaned, Fate, Owner};
 use super::procfs::Process;
-use super::{Cleaned, random_hex};
-
-pub fn cache_folder() -> Result<PathBuf> {
-    let set = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|path| path.is_absolute());
-    let base = set.or_else(|| Some(env::home_dir()?.join(".cache")));
-    Ok(base.context("there is no home folder; set XDG_CACHE_HOME")?.join("dbassay"))
-}
-
-/// `/var/tmp`, because `/tmp` is often in memory.
-pub fn default_data_folder() -> PathBuf {
-    env::var_os("TMPDIR").filter(|set| !set.is_empty()).map_or("/var/tmp".into(), PathBuf::from)
-}
 
 #[derive(Serialize, Deserialize)]
 pub struct Scratch {

@@ -8,21 +8,20 @@ use std::sync::mpsc::{self, Receiver};
 
 use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
-use bollard::models::{
-    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, VolumeCreateOptions,
-};
-use bollard::query_parameters::{
-    KillContainerOptions, StartContainerOptions, UploadToContainerOptions,
-};
+use bollard::models::{ContainerCreateBody, HostConfig, VolumeCreateOptions};
+use bollard::query_parameters::UploadToContainerOptions;
 use futures_util::future::{join_all, try_join_all};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::container::Container;
 use super::engine::{Engine, new_group};
-use super::hosts::handshake;
+use super::hosts::{Station, handshake};
 use super::wiring::{Wiring, holder};
 use crate::image::{self, DATA, PREFIX, USER_ID};
 use crate::model::{Host, NodeUse};
-use crate::runtime::{Allowance, Network, Node, Runtime, Scratch, Slot, cpus, node_name};
+use crate::runtime::cpus;
+use crate::runtime::node::{Allowance, Network, Node, Runtime, Slot, node_name};
+use crate::runtime::scratch::Scratch;
 
 /// Docker's 64 MiB is too little for parallel index builds. Only what is used counts as memory.
 const SHARED_MEMORY_BYTES: i64 = 1 << 30;
@@ -50,12 +49,6 @@ pub struct Fittings {
     pub programs: Option<[PathBuf; 2]>,
 }
 
-/// An engine, with its id for the image.
-pub(super) struct Station {
-    pub engine: Engine,
-    image: String,
-}
-
 /// `loaded` is each engine with its id for the image.
 pub fn containers(
     loaded: Vec<(Engine, String)>,
@@ -65,37 +58,11 @@ pub fn containers(
     Box::new(Containers::new(loaded, scratch, fittings))
 }
 
-impl Station {
-    /// What all our containers share, whatever the image would do by itself.
-    pub fn plain(&self, program: &str, group: &str) -> Result<ContainerCreateBody> {
-        Ok(ContainerCreateBody {
-            image: Some(self.image.clone()),
-            entrypoint: Some(vec![program.into()]),
-            healthcheck: Some(HealthConfig {
-                test: Some(vec!["NONE".into()]),
-                ..Default::default()
-            }),
-            labels: self.engine.labels(group)?,
-            host_config: Some(self.plain_host()),
-            ..Default::default()
-        })
-    }
-
-    pub fn plain_host(&self) -> HostConfig {
-        // An engine's own limit would drop the start of a log without a mark.
-        let config = Some([("max-size".into(), "1000g".into())].into());
-        HostConfig {
-            cap_drop: Some(vec!["ALL".into()]),
-            log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config }),
-            ..Default::default()
-        }
-    }
-}
-
 impl Containers {
     /// Each engine comes with its id for the image.
     pub fn new(engines: Vec<(Engine, String)>, scratch: Scratch, fittings: Fittings) -> Containers {
-        let (group, (names, memory_kills)) = (new_group(), mpsc::channel());
+        let group = new_group();
+        let (names, memory_kills) = mpsc::channel();
         let listen = |(engine, _): &(Engine, String)| {
             let listener = engine.clone().report_memory_kills(group.clone(), names.clone());
             AbortOnDropHandle::new(tokio::spawn(listener))
@@ -120,8 +87,9 @@ impl Containers {
         &self.stations[node % self.stations.len()]
     }
 
-    fn locate(&self, node: usize) -> (&Engine, String) {
-        (&self.station(node).engine, format!("{}-{}", self.group, node_name(node)))
+    fn container(&self, node: usize) -> Container<'_> {
+        let name = format!("{}-{}", self.group, node_name(node));
+        Container { engine: &self.station(node).engine, name }
     }
 
     fn is_remote(&self) -> bool {
@@ -135,7 +103,8 @@ impl Containers {
     }
 
     async fn create_volume(&self, node: usize) -> Result<PathBuf> {
-        let ((engine, name), mut options) = (self.locate(node), HashMap::new());
+        let Container { engine, name } = self.container(node);
+        let mut options = HashMap::new();
         if self.fittings.bound {
             let folder = self.scratch.path().join(node_name(node));
             fs::DirBuilder::new().mode(0o700).create(&folder)?;
@@ -158,7 +127,8 @@ impl Containers {
         node: &Node,
         allowance: &Allowance,
     ) -> Result<ContainerCreateBody> {
-        let (station, (engine, name)) = (self.station(index), self.locate(index));
+        let station = self.station(index);
+        let Container { engine, name } = self.container(index);
         let Fittings { bound, foreign, programs } = &self.fittings;
         let memory = Some(allowance.memory_bytes as i64).filter(|_| engine.limits_memory);
         // Docker would otherwise give the volume the owner and the content of the image's folder.
@@ -208,14 +178,14 @@ impl Containers {
             archive.append_data(&mut header, name, content.as_bytes())?;
         }
         let options = UploadToContainerOptions { path: folder.into(), ..Default::default() };
-        let ((engine, name), body) =
-            (self.locate(node), bollard::body_full(archive.into_inner()?.into()));
+        let body = bollard::body_full(archive.into_inner()?.into());
+        let Container { engine, name } = self.container(node);
         engine.ask(engine.docker.upload_to_container(&name, Some(options), body)).await
     }
 
     async fn start_one(&self, index: usize, node: &Node, allowance: &Allowance) -> Result<PathBuf> {
-        let (volume, (engine, name)) = (self.create_volume(index).await?, self.locate(index));
-        engine.create(&name, self.describe(index, node, allowance)?).await?;
+        let volume = self.create_volume(index).await?;
+        self.container(index).create(self.describe(index, node, allowance)?).await?;
         if self.fittings.foreign {
             self.upload(index, "/", 0o700, &[(&format!("{}/", &DATA[1..]), String::new())]).await?;
         }
@@ -237,14 +207,15 @@ impl Runtime for Containers {
 
     async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()> {
         if self.wiring == Wiring::Shared {
-            let (station, name) = (self.station(0), holder(&self.group));
+            let station = self.station(0);
+            let holder = Container { engine: &station.engine, name: holder(&self.group) };
             let mut body = ContainerCreateBody {
                 cmd: Some(vec!["infinity".into()]),
                 ..station.plain("sleep", &self.group)?
             };
             Wiring::Bridge.plug(&mut body, &self.slots[0], &self.group);
-            station.engine.create(&name, body).await?;
-            station.engine.docker.start_container(&name, None::<StartContainerOptions>).await?;
+            holder.create(body).await?;
+            holder.start().await?;
         }
         for (index, node) in nodes.iter().enumerate() {
             let volume = self.start_one(index, node, allowance).await;
@@ -256,7 +227,7 @@ impl Runtime for Containers {
     }
 
     async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()> {
-        let (engine, name) = self.locate(node);
+        let Container { engine, name } = self.container(node);
         match frozen {
             true => engine.ask(engine.docker.pause_container(&name)).await,
             false => engine.ask(engine.docker.unpause_container(&name)).await,
@@ -264,22 +235,15 @@ impl Runtime for Containers {
     }
 
     async fn kill(&self, node: usize) -> Result<()> {
-        let (engine, name) = self.locate(node);
-        engine.ask(engine.docker.kill_container(&name, None::<KillContainerOptions>)).await?;
-        while engine.state(&name).await?.running == Some(true) {
-            tokio::time::sleep(std::time::Duration::from_millis(20)).await;
-        }
-        Ok(())
+        self.container(node).kill().await
     }
 
     async fn restart(&self, node: usize) -> Result<()> {
-        let (engine, name) = self.locate(node);
-        engine.ask(engine.docker.start_container(&name, None::<StartContainerOptions>)).await
+        self.container(node).start().await
     }
 
     async fn set_cut(&self, node: usize, cut: bool) -> Result<()> {
-        let (engine, name) = self.locate(node);
-        self.wiring.set_cut(engine, &self.group, name, &self.slots[node], cut).await
+        self.wiring.set_cut(self.container(node), &self.group, &self.slots[node], cut).await
     }
 
     async fn hosts(&self) -> Vec<Host> {
@@ -292,15 +256,13 @@ impl Runtime for Containers {
     }
 
     async fn ended(&self, node: usize) -> Result<Option<String>> {
-        let (engine, name) = self.locate(node);
-        let state = engine.state(&name).await?;
+        let container = self.container(node);
+        let state = container.state().await?;
+        let address = self.slots[node].address;
         // Its engine may answer by another way than the node's.
-        if self.is_remote() && handshake(self.slots[node].address).await.is_none() {
-            bail!(
-                "the host of {} cannot be reached at port {}",
-                engine.name(),
-                self.slots[node].address.port()
-            );
+        if self.is_remote() && handshake(address).await.is_none() {
+            let engine = container.engine.name();
+            bail!("the host of {engine} cannot be reached at port {}", address.port());
         }
         let memory = if state.oom_killed == Some(true) { ", out of memory" } else { "" };
         let how = || format!("exit status: {}{memory}", state.exit_code.unwrap_or_default());
@@ -309,25 +271,20 @@ impl Runtime for Containers {
 
     fn take_memory_kills(&self) -> Vec<usize> {
         let names: Vec<String> = self.memory_kills.try_iter().collect();
-        (0..self.slots.len()).filter(|node| names.contains(&self.locate(*node).1)).collect()
+        (0..self.slots.len()).filter(|node| names.contains(&self.container(*node).name)).collect()
     }
 
     async fn sample(&self, node: usize) -> Result<NodeUse> {
-        let (engine, name) = self.locate(node);
-        engine.usage(&name, node_name(node)).await
+        self.container(node).usage(node_name(node)).await
     }
 
     async fn log(&self, node: usize) -> Result<String> {
-        let (engine, name) = self.locate(node);
         let engines = self.stations.iter().map(|station| &station.engine);
-        Ok(Engine::without_addresses(engines, engine.log(&name).await?))
+        Ok(Engine::without_addresses(engines, self.container(node).log().await?))
     }
 
     async fn mounts(&self) -> Result<Vec<String>> {
-        let read = async |node| {
-            let (engine, name) = self.locate(node);
-            engine.read(&name, "/proc/mounts").await
-        };
+        let read = async |node| self.container(node).read("/proc/mounts").await;
         try_join_all((0..self.stations.len()).map(read)).await
     }
 
@@ -345,7 +302,7 @@ impl Runtime for Containers {
         let removals = self.stations.iter().map(|station| station.engine.remove_group(&self.group));
         let mut left = Vec::new();
         for (node, removed) in join_all(removals).await.into_iter().enumerate() {
-            let (engine, name) = self.locate(node);
+            let Container { engine, name } = self.container(node);
             left.extend(removed.err().map(|error| match engine.remote {
                 Some(_) => format!(
                     "the container and the volume {name} may be left on {} ({error:#}); \

@@ -7,34 +7,28 @@ use std::sync::mpsc::Sender;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use bollard::Docker;
 use bollard::errors::Error;
-use bollard::exec::StartExecResults;
-use bollard::models::{
-    ContainerCreateBody, ContainerState, ExecConfig, Ipam, IpamConfig, NetworkCreateRequest,
-};
+use bollard::models::{Ipam, IpamConfig, NetworkCreateRequest};
 use bollard::query_parameters::{
-    CreateContainerOptions, EventsOptions, ImportImageOptions, InspectContainerOptions,
-    InspectNetworkOptions, ListContainersOptions, ListNetworksOptions, ListVolumesOptions,
-    LogsOptions, RemoveContainerOptions, RemoveVolumeOptions,
+    EventsOptions, ImportImageOptions, InspectNetworkOptions, ListContainersOptions,
+    ListNetworksOptions, ListVolumesOptions, RemoveContainerOptions, RemoveVolumeOptions,
 };
-use bollard::{API_DEFAULT_VERSION, Docker};
 use futures_util::future::{join_all, ready};
 use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::timeout;
 use tokio_util::io::ReaderStream;
 
-use super::remote::Remote;
+use super::remote::{EngineUrl, REQUEST_SECONDS, Remote, by_socket};
 use crate::image::Image;
 use crate::model::Host;
-use crate::runtime::owner::{Fate, Owner};
-use crate::runtime::{Cleaned, log, random_hex};
+use crate::runtime::names::random_hex;
+use crate::runtime::owner::{Cleaned, Fate, Owner};
 
 const OWNER: &str = "dbassay.owner";
 const GROUP: &str = "dbassay.group";
-/// Loading an image on an emulated machine takes minutes.
-pub(super) const REQUEST_SECONDS: u64 = 900;
 /// After this, a separate host counts as cut off.
-pub(super) const PATIENCE: Duration = Duration::from_secs(15);
+pub(super) const REMOTE_TIMEOUT: Duration = Duration::from_secs(15);
 
 type Labels = HashMap<String, String>;
 
@@ -50,19 +44,24 @@ pub struct Engine {
     pub limits_cpus: bool,
 }
 
+impl EngineUrl {
+    pub async fn connect(&self, number: usize) -> Result<Engine> {
+        let engine = Engine::greet(self.open(number)).await;
+        engine.with_context(|| format!("engine {number} does not answer"))
+    }
+}
+
 impl Engine {
     /// Connects to the socket that `DOCKER_HOST` names, or to the usual one.
     pub async fn connect() -> Result<Engine> {
         let host = std::env::var("DOCKER_HOST").ok().filter(|host| !host.is_empty());
         let host = host.unwrap_or("unix:///var/run/docker.sock".into());
         ensure!(host.starts_with("unix://"), "DOCKER_HOST does not name a local socket");
-        let reach = async {
-            Ok((Docker::connect_with_unix(&host, REQUEST_SECONDS, API_DEFAULT_VERSION)?, None))
-        };
+        let reach = async { Ok((by_socket(&host)?, None)) };
         Engine::greet(reach).await.with_context(|| format!("no Docker engine answers at {host}"))
     }
 
-    pub(super) async fn greet(
+    async fn greet(
         reach: impl Future<Output = Result<(Docker, Option<Remote>)>>,
     ) -> Result<Engine> {
         let greet = async {
@@ -106,14 +105,17 @@ impl Engine {
         &self,
         request: impl Future<Output = Result<T, E>>,
     ) -> Result<T> {
-        let patience =
-            if self.remote.is_some() { PATIENCE } else { Duration::from_secs(REQUEST_SECONDS) };
-        let answer = timeout(patience, request).await;
+        let limit = if self.remote.is_some() {
+            REMOTE_TIMEOUT
+        } else {
+            Duration::from_secs(REQUEST_SECONDS)
+        };
+        let answer = timeout(limit, request).await;
         answer.ok().with_context(|| format!("{} does not answer", self.name()))?.map_err(Into::into)
     }
 
     /// For work that may take long, and is given up only when the engine falls silent.
-    pub(super) async fn patiently<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+    async fn while_reachable<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let silence = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
@@ -124,53 +126,6 @@ impl Engine {
             done = work => done,
             silent = silence => silent,
         }
-    }
-
-    pub(super) async fn create(&self, name: &str, body: ContainerCreateBody) -> Result<()> {
-        let options = CreateContainerOptions { name: Some(name.into()), ..Default::default() };
-        self.ask(self.docker.create_container(Some(options), body)).await.map(drop)
-    }
-
-    pub(super) async fn state(&self, container: &str) -> Result<ContainerState> {
-        let inspect = self.docker.inspect_container(container, None::<InspectContainerOptions>);
-        self.ask(inspect).await?.state.context("Docker gave no state")
-    }
-
-    /// A file as a running container sees it.
-    pub(super) async fn read(&self, container: &str, path: &str) -> Result<String> {
-        let cmd = Some(vec!["cat".into(), path.into()]);
-        let cat = ExecConfig { cmd, attach_stdout: Some(true), ..Default::default() };
-        let id = self.docker.create_exec(container, cat).await?.id;
-        match self.docker.start_exec(&id, None).await? {
-            StartExecResults::Attached { output, input: _open } => {
-                Ok(output.map_ok(|part| part.to_string()).try_collect().await?)
-            }
-            StartExecResults::Detached => bail!("Docker gave no output"),
-        }
-    }
-
-    pub(super) async fn log(&self, container: &str) -> Result<String> {
-        let lines = |tail: &str| {
-            let options =
-                LogsOptions { stdout: true, stderr: true, tail: tail.into(), ..Default::default() };
-            self.docker.logs(container, Some(options))
-        };
-        let read = async {
-            let (mut start, mut end, mut all) = (Vec::new(), Vec::new(), lines("all"));
-            while start.len() <= 2 * log::KEPT {
-                let Some(line) = all.try_next().await? else {
-                    return Ok(String::from_utf8_lossy(&start).into_owned());
-                };
-                start.extend_from_slice(&line.into_bytes());
-            }
-            drop(all);
-            let mut last = lines("5000");
-            while let Some(line) = last.try_next().await? {
-                end.extend_from_slice(&line.into_bytes());
-            }
-            anyhow::Ok(log::cut(&start, &end))
-        };
-        self.ask(read).await
     }
 
     /// Sends the name of each container of the group in which a process is killed for lack of memory.
@@ -254,7 +209,7 @@ impl Engine {
 
     /// Makes sure that the engine has exactly this image, and returns the engine's id for it.
     pub async fn load(&self, image: &Image) -> Result<String> {
-        self.patiently(self.import(image)).await
+        self.while_reachable(self.import(image)).await
     }
 
     async fn import(&self, image: &Image) -> Result<String> {
@@ -287,7 +242,7 @@ impl Engine {
     }
 
     pub(super) async fn remove_group(&self, group: &str) -> Result<()> {
-        self.patiently(self.remove(|_, labels| labels[GROUP] == group)).await.map(drop)
+        self.while_reachable(self.remove(|_, labels| labels[GROUP] == group)).await.map(drop)
     }
 
     pub(crate) async fn remove_orphans(&self) -> Result<Cleaned> {

@@ -1,21 +1,21 @@
-//! What is learnt of a separate host by running a few lines of bash on its network.
+//! An engine's host. Of a separate one, more is learnt by running a few lines of bash on its network.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
-use bollard::models::{ContainerCreateBody, HostConfig};
-use bollard::query_parameters::{ListNetworksOptions, StartContainerOptions, WaitContainerOptions};
+use anyhow::{Context, Result, ensure};
+use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
+use bollard::query_parameters::{ListNetworksOptions, WaitContainerOptions};
 use futures_util::StreamExt;
 use tokio::net::{TcpStream, lookup_host};
 use tokio::time::timeout;
 
-use super::Engine;
-use super::containers::Station;
-use super::engine::PATIENCE;
+use super::container::Container;
+use super::engine::{Engine, REMOTE_TIMEOUT, gateway};
 use crate::model::Host;
-use crate::runtime::{Slot, random_hex};
+use crate::runtime::names::random_hex;
+use crate::runtime::node::Slot;
 
 const HANDSHAKES: usize = 5;
 /// Arguments: a name, an address and a port, again and again.
@@ -26,38 +26,65 @@ while (($#)); do
   shift 3
 done"#;
 
+/// An engine, with its id for the image.
+pub struct Station {
+    pub engine: Engine,
+    pub image: String,
+}
+
 impl Station {
+    /// What all our containers share, whatever the image would do by itself.
+    pub fn plain(&self, program: &str, group: &str) -> Result<ContainerCreateBody> {
+        Ok(ContainerCreateBody {
+            image: Some(self.image.clone()),
+            entrypoint: Some(vec![program.into()]),
+            healthcheck: Some(HealthConfig {
+                test: Some(vec!["NONE".into()]),
+                ..Default::default()
+            }),
+            labels: self.engine.labels(group)?,
+            host_config: Some(self.plain_host()),
+            ..Default::default()
+        })
+    }
+
+    pub fn plain_host(&self) -> HostConfig {
+        // An engine's own limit would drop the start of a log without a mark.
+        let config = Some([("max-size".into(), "1000g".into())].into());
+        HostConfig {
+            cap_drop: Some(vec!["ALL".into()]),
+            log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config }),
+            ..Default::default()
+        }
+    }
+
     /// Its container goes with the rest of the group.
     async fn run(&self, group: &str, script: &str, arguments: Vec<String>) -> Result<String> {
-        let (Engine { docker, .. }, name) =
-            (&self.engine, format!("{group}-{}", random_hex::<3>()));
+        let name = format!("{group}-{}", random_hex::<3>());
+        let container = Container { engine: &self.engine, name };
         let host_config = HostConfig { network_mode: Some("host".into()), ..self.plain_host() };
         let body = ContainerCreateBody {
             cmd: Some([vec!["-c".into(), script.into(), "bash".into()], arguments].concat()),
             host_config: Some(host_config),
             ..self.plain("bash", group)?
         };
-        self.engine.create(&name, body).await?;
-        self.engine.ask(docker.start_container(&name, None::<StartContainerOptions>)).await?;
+        container.create(body).await?;
+        container.start().await?;
+        let mut ends =
+            self.engine.docker.wait_container(&container.name, None::<WaitContainerOptions>);
         // What it printed counts, however it ended.
-        let _ =
-            timeout(PATIENCE, docker.wait_container(&name, None::<WaitContainerOptions>).next())
-                .await;
-        self.engine.log(&name).await
+        let _ = timeout(REMOTE_TIMEOUT, ends.next()).await;
+        container.log().await
     }
 
     /// The host's own address, at which its node will listen.
     pub(super) async fn address(&self, group: &str) -> Result<Ipv4Addr> {
         let remote = self.engine.remote.as_ref().context("the engine is this host's")?;
-        let mut own = local_addresses(
-            &self.run(group, r#"echo "$(</proc/net/fib_trie)""#, Vec::new()).await?,
-        );
+        let trie = self.run(group, r#"echo "$(</proc/net/fib_trie)""#, Vec::new()).await?;
+        let mut own = local_addresses(&trie);
+        let engine = self.engine.name();
         if let Some(address) = remote.url.address {
-            ensure!(
-                own.contains(&address),
-                "the host of {} does not have the ?address",
-                self.engine.name()
-            );
+            ensure!(own.contains(&address), "the host of {engine} does not have the ?address");
             return Ok(address);
         }
         let named =
@@ -66,17 +93,14 @@ impl Station {
         let networks =
             self.engine.ask(self.engine.docker.list_networks(None::<ListNetworksOptions>)).await?;
         let ranges = networks.into_iter().filter_map(|network| network.ipam?.config).flatten();
-        let bridges: Vec<_> =
-            ranges.filter_map(|range| super::engine::gateway(&range.subnet?)).collect();
+        let bridges: Vec<_> = ranges.filter_map(|range| gateway(&range.subnet?)).collect();
         own.retain(|address| !address.is_loopback() && !bridges.contains(address));
-        match own.iter().find(|address| own.len() == 1 || named.contains(&(**address).into())) {
-            Some(address) => Ok(*address),
-            None => bail!(
-                "the host of {} has {} addresses; add ?address=IPV4 to its URL",
-                self.engine.name(),
-                own.len()
-            ),
-        }
+        let count = own.len();
+        let found =
+            own.into_iter().find(|address| count == 1 || named.contains(&(*address).into()));
+        found.with_context(|| {
+            format!("the host of {engine} has {count} addresses; add ?address=IPV4 to its URL")
+        })
     }
 
     pub(super) async fn describe(&self, group: &str, own: &Slot, all: &[Slot]) -> Host {
@@ -106,7 +130,7 @@ impl Station {
 /// How long a host takes to accept or refuse a connection, if it does either.
 pub async fn handshake(address: SocketAddr) -> Option<Duration> {
     let began = Instant::now();
-    let error = timeout(PATIENCE, TcpStream::connect(address)).await.ok()?.err();
+    let error = timeout(REMOTE_TIMEOUT, TcpStream::connect(address)).await.ok()?.err();
     error
         .is_none_or(|error| error.kind() == std::io::ErrorKind::ConnectionRefused)
         .then(|| began.elapsed())

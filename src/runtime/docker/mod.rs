@@ -1,5 +1,6 @@
 //! Nodes as Docker containers: on a private network of one engine, or each on an engine of its own.
 
+mod container;
 mod containers;
 mod engine;
 mod hosts;

@@ -13,8 +13,8 @@ use reqwest::Url;
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use super::engine::{Engine, REQUEST_SECONDS};
-
+/// Loading an image on an emulated machine takes minutes.
+pub const REQUEST_SECONDS: u64 = 900;
 const SHAPE: &str = "an engine is unix:///PATH, tcp://HOST:PORT with TLS, or ssh://USER@HOST:PORT, \
                      perhaps with ?address=IPV4 and, for TLS, ?certs=DIR";
 
@@ -104,14 +104,15 @@ impl EngineUrl {
         }
         let address =
             format!("{}:{}", self.host().unwrap_or_default(), self.url.port().unwrap_or(2376));
-        Ok(Docker::connect_with_ssl(
+        let docker = Docker::connect_with_ssl(
             &address,
             &key,
             &cert,
             &ca,
             REQUEST_SECONDS,
             API_DEFAULT_VERSION,
-        )?)
+        );
+        Ok(docker?)
     }
 
     /// Forwards a socket in the folder to the engine's.
@@ -121,31 +122,17 @@ impl EngineUrl {
             .filter(|path| path.len() > 1)
             .unwrap_or("/var/run/docker.sock".into());
         let mut ssh = Command::new("ssh");
-        ssh.args([
-            "-T",
-            "-o",
-            "BatchMode=yes",
-            "-o",
-            "ExitOnForwardFailure=yes",
-            "-o",
-            "ControlPath=none",
-            "-L",
-        ]);
+        ssh.args(["-T", "-o", "BatchMode=yes", "-o", "ExitOnForwardFailure=yes"]);
+        ssh.args(["-o", "ControlPath=none", "-L", &format!("{}:{far}", socket.display())]);
         // `cat` ends with our end of the pipe, so the tunnel goes even if we are killed.
-        ssh.arg(format!("{}:{far}", socket.display())).args([
-            "--",
-            &format!("ssh://{}", self.url.authority()),
-            "cat",
-        ]);
+        ssh.args(["--", &format!("ssh://{}", self.url.authority()), "cat"]);
         // Ctrl-C must leave it for the clean-up.
         ssh.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).process_group(0);
         let mut child = ssh.kill_on_drop(true).spawn().context("cannot run ssh")?;
         while !socket.exists() {
             if child.try_wait()?.is_some() {
-                bail!(
-                    "ssh failed: {}",
-                    String::from_utf8_lossy(&child.wait_with_output().await?.stderr).trim()
-                );
+                let said = child.wait_with_output().await?.stderr;
+                bail!("ssh failed: {}", String::from_utf8_lossy(&said).trim());
             }
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
@@ -154,27 +141,24 @@ impl EngineUrl {
         Ok((child, socket.display().to_string()))
     }
 
-    pub async fn connect(&self, number: usize) -> Result<Engine> {
-        let by_socket =
-            |path: &str| Docker::connect_with_unix(path, REQUEST_SECONDS, API_DEFAULT_VERSION);
-        let reach = async {
-            let (docker, _tunnel) = match self.transport() {
-                "socket" => (by_socket(&self.path())?, None),
-                "tls" => (self.by_tls()?, None),
-                _ => {
-                    let folder =
-                        tempfile::Builder::new().prefix("dbassay-ssh").tempdir_in("/tmp")?;
-                    let (child, socket) = self.tunnel(&folder).await?;
-                    (by_socket(&socket)?, Some(Arc::new((child, folder))))
-                }
-            };
-            Ok((
-                docker,
-                Some(Remote { number, url: self.clone(), addresses: Arc::default(), _tunnel }),
-            ))
+    pub(super) async fn open(&self, number: usize) -> Result<(Docker, Option<Remote>)> {
+        let mut _tunnel = None;
+        let docker = match self.transport() {
+            "socket" => by_socket(&self.path())?,
+            "tls" => self.by_tls()?,
+            _ => {
+                let folder = tempfile::Builder::new().prefix("dbassay-ssh").tempdir_in("/tmp")?;
+                let (child, socket) = self.tunnel(&folder).await?;
+                _tunnel = Some(Arc::new((child, folder)));
+                by_socket(&socket)?
+            }
         };
-        Engine::greet(reach).await.with_context(|| format!("engine {number} does not answer"))
+        Ok((docker, Some(Remote { number, url: self.clone(), addresses: Arc::default(), _tunnel })))
     }
+}
+
+pub fn by_socket(path: &str) -> Result<Docker> {
+    Ok(Docker::connect_with_unix(path, REQUEST_SECONDS, API_DEFAULT_VERSION)?)
 }
 
 #[cfg(test)]

@@ -6,15 +6,15 @@ use anyhow::{Context, Result};
 use bollard::query_parameters::StatsOptions;
 use futures_util::StreamExt;
 
-use super::Engine;
+use super::container::Container;
 use crate::model::NodeUse;
 use crate::runtime::procfs::Process;
 
-impl Engine {
-    pub(super) async fn usage(&self, container: &str, node: String) -> Result<NodeUse> {
+impl Container<'_> {
+    pub async fn usage(&self, node: String) -> Result<NodeUse> {
         let options = StatsOptions { stream: false, one_shot: true };
-        let mut replies = self.docker.stats(container, Some(options));
-        let stats = self.ask(async { replies.next().await.transpose() }).await?;
+        let mut replies = self.engine.docker.stats(&self.name, Some(options));
+        let stats = self.engine.ask(async { replies.next().await.transpose() }).await?;
         let stats = stats.context("Docker gave no statistics")?;
         let nanoseconds = stats.cpu_stats.and_then(|cpu| cpu.cpu_usage?.total_usage);
         let memory_bytes =
@@ -28,8 +28,8 @@ impl Engine {
         };
         let (mut disk_read_bytes, mut disk_written_bytes) = (bytes("read"), bytes("write"));
         // Docker's block I/O is empty on many hosts, and /proc has it where we may look.
-        if self.remote.is_none() {
-            let root = self.state(container).await?.pid.and_then(|id| Process::with_id(id as i32));
+        if self.engine.remote.is_none() {
+            let root = self.state().await?.pid.and_then(|id| Process::with_id(id as i32));
             let root = root.context("the container has no process on this host")?;
             let seen =
                 tokio::task::spawn_blocking(move || root.usage(String::new(), false)).await?;

@@ -10,10 +10,11 @@ use bollard::models::{
 };
 use futures_util::future::try_join_all;
 
-use super::Engine;
-use super::containers::Station;
-use super::engine::our_address_towards;
-use crate::runtime::{Network, Slot, node_name, random_hex};
+use super::container::Container;
+use super::engine::{Engine, our_address_towards};
+use super::hosts::Station;
+use crate::runtime::names::random_hex;
+use crate::runtime::node::{Network, Slot, node_name};
 
 /// The first port at each address of a bridge. A node takes four.
 const PORT: u16 = 7000;
@@ -82,11 +83,7 @@ impl Wiring {
         }
         // Below the ports that the kernel hands out, and by chance apart from any other run's.
         let port = 20_000 + 4 * (u16::from_str_radix(&random_hex::<2>(), 16)? % 2500);
-        Ok(addresses
-            .into_iter()
-            .enumerate()
-            .map(|(node, address)| slot(node, address, port))
-            .collect())
+        Ok((0..addresses.len()).map(|node| slot(node, addresses[node], port)).collect())
     }
 
     pub fn plug(self, body: &mut ContainerCreateBody, slot: &Slot, group: &str) {
@@ -129,29 +126,19 @@ impl Wiring {
 
     pub async fn set_cut(
         self,
-        engine: &Engine,
+        node: Container<'_>,
         group: &str,
-        container: String,
         slot: &Slot,
         cut: bool,
     ) -> Result<()> {
-        let (docker, container) = (&engine.docker, Some(container));
+        let Container { engine, name } = node;
         if cut {
-            return engine
-                .ask(
-                    docker.disconnect_network(
-                        group,
-                        NetworkDisconnectRequest { container, force: None },
-                    ),
-                )
-                .await;
+            let request = NetworkDisconnectRequest { container: Some(name), force: None };
+            return engine.ask(engine.docker.disconnect_network(group, request)).await;
         }
         let endpoint_config = Some(self.endpoint(slot.address.ip()));
-        engine
-            .ask(
-                docker.connect_network(group, NetworkConnectRequest { container, endpoint_config }),
-            )
-            .await
+        let request = NetworkConnectRequest { container: Some(name), endpoint_config };
+        engine.ask(engine.docker.connect_network(group, request)).await
     }
 }
 
