@@ -54,7 +54,8 @@ impl Image {
             self.name == lock.name && self.lock_sha256 == lock.sha256,
             "it is the image of another lock"
         );
-        let (manifest, config) = (self.blob(&self.digest)?, self.blob(&self.id)?);
+        let manifest = self.blob(&self.digest)?;
+        let config = self.blob(&self.id)?;
         ensure!(
             manifest["config"]["digest"] == self.id
                 && manifest["layers"][0]["digest"] == config["rootfs"]["diff_ids"][0],

@@ -15,7 +15,8 @@ pub async fn add_program(lock: &Lock, cache: &Path, tree: &Path) -> Result<()> {
     let Some(compiled) = &lock.compiled else { return Ok(()) };
     let folder = cache.join(format!("{}-{}", lock.name, &lock.sha256[..16]));
     let program = folder.join(&compiled.program);
-    let (is_new, noted) = (!program.exists(), program.with_extension("sha256"));
+    let is_new = !program.exists();
+    let noted = program.with_extension("sha256");
     if is_new {
         tracing::info!("compiling {} once, which takes over an hour of CPU time", lock.name);
         fs::rename(compile(compiled, &folder).await?, &program)?;
@@ -41,7 +42,8 @@ async fn compile(compiled: &Compiled, folder: &Path) -> Result<PathBuf> {
     for (name, text) in &compiled.sources {
         fs::write(folder.join(name), text)?;
     }
-    let (log, mut cargo) = (folder.join("build.log"), Command::new("cargo"));
+    let log = folder.join("build.log");
+    let mut cargo = Command::new("cargo");
     cargo.args(["rustc", "--release", "--locked", "--target-dir", "target"]);
     // Linked statically, it runs on the image's C library and on any host's.
     cargo.args(["--", "-Ctarget-feature=+crt-static"]);
@@ -65,7 +67,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_compiled_program_that_was_replaced_in_the_cache_is_refused() {
-        let (lock, root) = (Lock::named("surrealdb").unwrap(), tempfile::tempdir().unwrap());
+        let lock = Lock::named("surrealdb").unwrap();
+        let root = tempfile::tempdir().unwrap();
         let root = root.path();
         let name = &lock.compiled.as_ref().unwrap().program;
         let folder = root.join(format!("surrealdb-{}", &lock.sha256[..16]));

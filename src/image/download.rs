@@ -16,7 +16,8 @@ const TIMEOUT: Duration = Duration::from_secs(120);
 /// Returns the files' paths in `folder`, downloading those that it lacks.
 pub async fn all(packages: impl Iterator<Item = &Package>, folder: &Path) -> Result<Vec<PathBuf>> {
     let folder = std::path::absolute(folder)?;
-    let (mut paths, mut lacking) = (Vec::new(), Vec::new());
+    let mut paths = Vec::new();
+    let mut lacking = Vec::new();
     for package in packages {
         let path = folder.join(package.file_name());
         if path.exists() {
@@ -75,7 +76,9 @@ async fn fetch(
 }
 
 fn check(package: &Package, path: &Path) -> Result<()> {
-    let (name, pinned, actual) = (package.file_name(), &package.sha256, sha256_of_file(path)?);
+    let name = package.file_name();
+    let pinned = &package.sha256;
+    let actual = sha256_of_file(path)?;
     ensure!(
         actual == *pinned,
         "{name} has the wrong SHA-256: {actual}, where the lock pins {pinned}"

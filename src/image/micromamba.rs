@@ -57,7 +57,8 @@ pub async fn solve(specs: &[String]) -> Result<Vec<Package>> {
 
 /// Unpacks package files into a new tree under `work`. It will run there, or at `moved_to`.
 pub async fn install(packages: &[PathBuf], work: &Path, moved_to: Option<&str>) -> Result<PathBuf> {
-    let (tree, scratch) = (work.join(TREE), work.join("micromamba"));
+    let tree = work.join(TREE);
+    let scratch = work.join("micromamba");
     fs::create_dir(&scratch)?;
     let mut list = String::from("@EXPLICIT\n");
     for package in packages {

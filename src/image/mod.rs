@@ -71,7 +71,9 @@ impl Cache {
         let packages = download::all(lock.files.iter(), &self.downloads).await?;
         let tree = micromamba::install(&packages, work, Some(PREFIX)).await?;
         compile::add_program(lock, &self.programs, &tree).await?;
-        let (lock, work, output) = (lock.clone(), work.to_owned(), output.to_owned());
+        let lock = lock.clone();
+        let work = work.to_owned();
+        let output = output.to_owned();
         let packed = tokio::task::spawn_blocking(move || pack::pack(&lock, &tree, &work, &output));
         packed.await?.context("cannot pack the image")
     }

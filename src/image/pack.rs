@@ -122,7 +122,8 @@ impl<W: Write> Tar<W> {
             WalkDir::new(from).sort_by_file_name().into_iter().filter_entry(|e| wanted(e.path()))
         {
             let entry = entry?;
-            let (name, metadata) = (Path::new(to).join(inside(entry.path())), entry.metadata()?);
+            let name = Path::new(to).join(inside(entry.path()));
+            let metadata = entry.metadata()?;
             if entry.depth() == 0 || metadata.is_dir() {
                 self.folder(name, 0o755, 0)?;
             } else if metadata.is_symlink() {

@@ -28,7 +28,8 @@ pub struct Pinned(CpuSet);
 
 impl Pinned {
     pub fn to(cpus: &[usize]) -> Result<Pinned> {
-        let (before, mut set) = (sched_getaffinity(None)?, CpuSet::new());
+        let before = sched_getaffinity(None)?;
+        let mut set = CpuSet::new();
         cpus.iter().for_each(|&cpu| set.set(cpu));
         sched_setaffinity(None, &set).with_context(|| format!("cannot use CPUs {}", list(cpus)))?;
         Ok(Pinned(before))

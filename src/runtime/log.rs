@@ -23,7 +23,8 @@ pub fn of_file(path: &Path) -> io::Result<String> {
     if length <= 2 * KEPT as u64 {
         return Ok(String::from_utf8_lossy(&fs::read(path)?).into());
     }
-    let (mut start, mut end) = (vec![0; KEPT], vec![0; KEPT]);
+    let mut start = vec![0; KEPT];
+    let mut end = vec![0; KEPT];
     file.read_exact_at(&mut start, 0)?;
     file.read_exact_at(&mut end, length - KEPT as u64)?;
     Ok(cut(&start, &end))

@@ -127,7 +127,8 @@ mod tests {
             time_namespace: Some("host".into()),
             process: Process::with_id(id as i32).unwrap(),
         };
-        let (me, other) = (owner(std::process::id()), owner(child.id()));
+        let me = owner(std::process::id());
+        let other = owner(child.id());
         assert_eq!(other.fate(&me), Fate::Alive);
         child.kill().unwrap();
         child.wait().unwrap();

@@ -133,7 +133,8 @@ impl Runtime for Processes {
     }
 
     async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()> {
-        let (root, signal) = (self.root(node), if frozen { Signal::STOP } else { Signal::CONT });
+        let root = self.root(node);
+        let signal = if frozen { Signal::STOP } else { Signal::CONT };
         // The root goes first, so that it starts no child after the family is listed.
         root.signal(signal);
         root.family().into_iter().for_each(|process| process.signal(signal));

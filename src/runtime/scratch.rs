@@ -115,8 +115,10 @@ pub(super) async fn ended(processes: &[Process], patience: Duration) -> bool {
 }
 
 pub async fn remove_orphans() -> Result<Cleaned> {
-    let (me, mut outcome) = (Owner::me()?, Ok(()));
-    let (mut removed, mut spared) = (Vec::new(), Vec::new());
+    let me = Owner::me()?;
+    let mut outcome = Ok(());
+    let mut removed = Vec::new();
+    let mut spared = Vec::new();
     for entry in fs::read_dir(cache_folder()?.join("claims")).into_iter().flatten() {
         let claim = entry?.path();
         // Another run may be writing or removing it just now.
@@ -125,8 +127,8 @@ pub async fn remove_orphans() -> Result<Cleaned> {
         // A claim is only ever of the folder that has its own random name.
         let is_sound = |scratch: &Scratch| scratch.folder.file_name() == claim.file_stem();
         let Some(mut scratch) = read.filter(is_sound) else { continue };
-        let (folder, fate) =
-            (format!("folder {}", scratch.folder.display()), scratch.owner.fate(&me));
+        let folder = format!("folder {}", scratch.folder.display());
+        let fate = scratch.owner.fate(&me);
         if fate != Fate::Dead {
             spared.push((folder, fate));
             continue;

@@ -42,7 +42,8 @@ impl Collections {
         create: RawDocumentBuf,
         documents: impl Iterator<Item = Result<RawDocumentBuf>>,
     ) -> Result<()> {
-        let (loader, mut documents) = (self.loader(namespace).await?, documents.peekable());
+        let loader = self.loader(namespace).await?;
+        let mut documents = documents.peekable();
         loader.write(create).await?;
         while documents.peek().is_some() {
             let mut batch = RawArrayBuf::new();
@@ -107,13 +108,15 @@ impl Store for Collections {
     }
 
     async fn connections(&self, namespace: &str) -> Result<u32> {
-        let (admin, idle) = (self.0.admin(0).await?, doc! { "idleConnections": true });
+        let admin = self.0.admin(0).await?;
+        let idle = doc! { "idleConnections": true };
         Ok(admin.count(idle, marked(namespace)).await? as u32)
     }
 
     /// A write that the server still works on when its client has gone would make the collection anew.
     async fn remove(&self, namespace: &str) -> Result<()> {
-        let (admin, ours) = (self.0.admin(0).await?, marked(&format!("{namespace}({LOADER})?")));
+        let admin = self.0.admin(0).await?;
+        let ours = marked(&format!("{namespace}({LOADER})?"));
         loop {
             let is_busy = !self.0.are_ours() && admin.count(doc! {}, ours.clone()).await? > 0;
             admin.remove(namespace).await?;

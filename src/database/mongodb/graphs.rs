@@ -55,7 +55,8 @@ impl GraphStore for Collections {
 
 impl GraphClient for Client {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
-        let (collection, start) = (self.collection.as_str(), rawdoc! { "_id": from as i64 });
+        let collection = self.collection.as_str();
+        let start = rawdoc! { "_id": from as i64 };
         let command = match walk {
             Walk::Neighbors => {
                 rawdoc! { "find": collection, "filter": start, "limit": 1, "singleBatch": true }

@@ -25,7 +25,8 @@ struct Needs {
 }
 
 pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<String>> {
-    let (needs, mut found) = (Needs::of(demand)?, Vec::new());
+    let needs = Needs::of(demand)?;
+    let mut found = Vec::new();
     for (server, name) in servers.names().iter().enumerate() {
         let facts = facts(&servers.admin(server).await?).await?;
         if server == 0 {
@@ -142,7 +143,8 @@ fn of_member(name: &str, facts: &Value, needs: &Needs) -> Vec<String> {
         number(&facts["oplog"]["size"]).zip(number(&facts["oplog"]["maxSize"]))
     {
         let hours = facts["status"]["oplogTruncation"]["oplogMinRetentionHours"].as_f64();
-        let (unused, is_kept) = (most.saturating_sub(size), hours > Some(0.0));
+        let unused = most.saturating_sub(size);
+        let is_kept = hours > Some(0.0);
         growth = if is_kept { needs.oplog } else { needs.oplog.min(unused) };
         // A full oplog always loses its oldest entries. A member that is away may need any of them.
         let (_, away) = members_in(facts, &["PRIMARY", "SECONDARY", "ARBITER"]);

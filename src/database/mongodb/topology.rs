@@ -76,7 +76,8 @@ impl Topology for MongoDb {
     }
 
     async fn recovered(&self, site: &Site) -> Result<()> {
-        let (servers, mut primaries) = (Servers::at(site)?, 0);
+        let servers = Servers::at(site)?;
+        let mut primaries = 0;
         for (node, name) in servers.names().iter().enumerate() {
             let hello = servers.admin(node).await?.ask(doc! { "hello": 1 }).await?;
             let leads = hello["isWritablePrimary"] == true;

@@ -152,7 +152,8 @@ impl Cluster {
             })
             .collect();
         holders.sort();
-        let (copies, active) = (self.copies(), holders.len());
+        let copies = self.copies();
+        let active = holders.len();
         ensure!(active == copies.len(), "{active} of {} copies are active", copies.len());
         ensure!(
             self.own_nodes.is_empty() || holders.iter().map(|holder| holder.1).eq(&copies),

@@ -218,8 +218,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_socket_is_kept_and_a_lost_one_is_not_replaced() {
-        let (kept, closed) =
-            (answering("200 OK", "1"), answering("200 OK\r\nconnection: close", "1"));
+        let kept = answering("200 OK", "1");
+        let closed = answering("200 OK\r\nconnection: close", "1");
         for connection in [&kept, &kept, &kept, &closed] {
             assert_eq!(connection.get::<u8>("").await.unwrap(), 1);
         }

@@ -45,7 +45,8 @@ fn limit(settings: &Settings, name: &str) -> Option<u64> {
 
 /// The cluster may put a copy on any data node. A watermark that is passed already is not ours to pass.
 fn disk(settings: &Settings, disk: &Value, needed: u64) -> Option<String> {
-    let (total, free) = (disk["total_in_bytes"].as_u64()?, disk["available_in_bytes"].as_u64()?);
+    let total = disk["total_in_bytes"].as_u64()?;
+    let free = disk["available_in_bytes"].as_u64()?;
     let are_heeded =
         settings.get(&format!("{DISK}.threshold_enabled")).is_none_or(|on| on != "false");
     let ahead = WATERMARKS.iter().filter(|_| are_heeded).find_map(|(name, then)| {
@@ -67,7 +68,8 @@ fn disk(settings: &Settings, disk: &Value, needed: u64) -> Option<String> {
 fn least_free(watermark: &str, total: u64) -> Option<u64> {
     let text = watermark.trim().to_lowercase();
     let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic() || c == '%');
-    let (unit, number) = (&text[number.len()..], number.trim().parse::<f64>().ok()?);
+    let unit = &text[number.len()..];
+    let number = number.trim().parse::<f64>().ok()?;
     let bytes = match unit {
         "%" => total as f64 * (1.0 - number / 100.0),
         "" => total as f64 * (1.0 - number),

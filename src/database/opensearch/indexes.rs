@@ -88,7 +88,8 @@ impl Indexes {
 
     /// Waits for the merges that a load has begun on our own nodes, and commits what they made.
     pub async fn settle(&self) -> Result<()> {
-        let (admin, mut was_idle) = (self.admin()?, false);
+        let admin = self.admin()?;
+        let mut was_idle = false;
         loop {
             let stats: Value = admin.get("_nodes/stats/indices/merge").await?;
             let is_idle = each_node(&stats).all(|node| node["indices"]["merges"]["current"] == 0);
@@ -110,7 +111,8 @@ impl Indexes {
     pub async fn client(&self, namespace: &str) -> Result<Client> {
         let connection = self.cluster.endpoint.connection()?;
         connection.get::<Value>("").await?;
-        let (copies, _counted) = (self.cluster.replicas + 1, self.clients.clone());
+        let copies = self.cluster.replicas + 1;
+        let _counted = self.clients.clone();
         Ok(Client { connection, index: namespace.into(), copies, _counted })
     }
 
@@ -143,8 +145,8 @@ impl Indexes {
         preference: &str,
         mut visit: impl FnMut(Hit) -> Result<()>,
     ) -> Result<()> {
-        let (admin, path) =
-            (self.admin()?, format!("{namespace}/_search?scroll=5m&preference={preference}"));
+        let admin = self.admin()?;
+        let path = format!("{namespace}/_search?scroll=5m&preference={preference}");
         let first = json!({ "size": PAGE, "sort": ["_doc"] });
         let mut page: Page = admin.call(Method::POST, &path, &first).await?;
         loop {
@@ -197,7 +199,8 @@ impl Store for Indexes {
 
     /// The server counts its HTTP connections, but does not say whose they are.
     async fn connections(&self, _namespace: &str) -> Result<u32> {
-        let (admin, clients) = (self.admin()?, Arc::strong_count(&self.clients) as u64 - 1);
+        let admin = self.admin()?;
+        let clients = Arc::strong_count(&self.clients) as u64 - 1;
         let mut tries = 0;
         loop {
             let stats: Value = admin.get("_nodes/stats/http").await?;
@@ -218,7 +221,8 @@ impl Store for Indexes {
 
     /// A write that the server still works on when its client has gone would make the index anew.
     async fn remove(&self, namespace: &str) -> Result<()> {
-        let (admin, path) = (self.admin()?, format!("{namespace}?ignore_unavailable=true"));
+        let admin = self.admin()?;
+        let path = format!("{namespace}?ignore_unavailable=true");
         loop {
             let is_busy =
                 self.cluster.own_nodes.is_empty() && is_written(&admin, namespace).await?;

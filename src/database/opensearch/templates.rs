@@ -13,11 +13,9 @@ pub const ALIASED: &str = "an index template gives dbassay's indexes an alias, w
 
 /// Templates that the user may not read count as none.
 pub async fn add_an_alias(admin: &Connection) -> Result<bool> {
-    let (composable, components, legacy) = (
-        admin.get_if_allowed("_index_template").await?,
-        admin.get_if_allowed("_component_template").await?,
-        admin.get_if_allowed("_template").await?,
-    );
+    let composable = admin.get_if_allowed("_index_template").await?;
+    let components = admin.get_if_allowed("_component_template").await?;
+    let legacy = admin.get_if_allowed("_template").await?;
     let now = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
     let now = now.replace(['-', ':', 'Z'], "").replace('T', "_");
     Ok(has_alias(&format!("dbassay_{now}_00000000_1"), &composable, &components, &legacy))

@@ -84,7 +84,8 @@ impl Topology for OpenSearch {
         for node in 0..nodes {
             let admin = Cluster::at(&site.through(node))?.endpoint.connection()?;
             let health: Value = admin.get("_cluster/health?cluster_manager_timeout=1s").await?;
-            let (status, joined) = (&health["status"], &health["number_of_nodes"]);
+            let status = &health["status"];
+            let joined = &health["number_of_nodes"];
             ensure!(
                 status == "green" && *joined == nodes,
                 "{joined} nodes have joined, and are {status}"
@@ -138,7 +139,8 @@ impl Topology for OpenSearch {
             )
         };
         let node = |slot: &Slot| {
-            let (host, port) = (slot.address.ip(), slot.address.port());
+            let host = slot.address.ip();
+            let port = slot.address.port();
             let settings = format!(
                 "{shared}cluster.name: dbassay\nnode.name: {}\nhttp.host: {host}\nhttp.port: {port}\n\
                  transport.host: 127.0.0.1\ntransport.port: {}\n",
@@ -159,7 +161,8 @@ impl Topology for OpenSearch {
 
     async fn ready(&self, site: &Site) -> Result<()> {
         let cluster = Cluster::at(site)?;
-        let (admin, names) = (cluster.endpoint.connection()?, &cluster.own_nodes);
+        let admin = cluster.endpoint.connection()?;
+        let names = &cluster.own_nodes;
         let state = State::of(&admin, WITNESS).await?;
         ensure!(state.nodes.len() == names.len(), "{} nodes have joined", state.nodes.len());
         let manager = state.nodes.get(&state.cluster_manager_node).map(|node| &node.name);

@@ -71,7 +71,8 @@ pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<Strin
                 .into(),
         );
     }
-    let (free, needed) = (facts.get::<_, i64>("free_connections"), demand.connections);
+    let free = facts.get::<_, i64>("free_connections");
+    let needed = demand.connections;
     if i64::from(needed) >= free {
         found.push(format!(
             "the run needs {needed} connections and {free} are free, so other clients would be \
@@ -86,7 +87,8 @@ pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<Strin
 
 async fn pruned_history(admin: &Connection, demand: &Demand<'_>) -> Result<Option<String>> {
     let history = admin.query_one(HISTORY, &[]).await?;
-    let (prunes, there) = (history.get::<_, bool>(0), history.get::<_, i64>(1) as u64);
+    let prunes = history.get::<_, bool>(0);
+    let there = history.get::<_, i64>(1) as u64;
     let instances = demand.cases.iter().map(|case| {
         let warmup = case.scripts.as_ref().map_or(0, |scripts| scripts.warmup_per_client);
         // One more tries the HTTP target.

@@ -16,7 +16,8 @@ impl QueryStore for Tables {
     }
 
     async fn index(&self, namespace: &str) -> Result<()> {
-        let (admin, table) = (self.builder().await?, format!("{namespace}.documents"));
+        let admin = self.builder().await?;
+        let table = format!("{namespace}.documents");
         // With fastupdate, every search reads a list of pending entries, and one write in many
         // merges it, for longer than an operation may take.
         let create = format!(

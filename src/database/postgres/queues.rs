@@ -51,8 +51,8 @@ impl QueueStore for Tables {
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
-        let (connection, table) =
-            (self.0.connect(0, namespace).await?, format!("{namespace}.messages"));
+        let connection = self.0.connect(0, namespace).await?;
+        let table = format!("{namespace}.messages");
         // Statistics call the table tiny, while its dead rows grow until the next vacuum.
         connection.batch_execute("SET enable_seqscan = off").await?;
         Ok(Client {
@@ -66,7 +66,8 @@ impl QueueStore for Tables {
     }
 
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
-        let (query, mut held) = (format!("SELECT FROM {namespace}.messages"), 0);
+        let query = format!("SELECT FROM {namespace}.messages");
+        let mut held = 0;
         self.each_row(copy, &query, |_| {
             held += 1;
             Ok(())

@@ -48,8 +48,8 @@ impl RowStore for Tables {
     }
 
     async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
-        let (connection, table) =
-            (self.0.connect(0, namespace).await?, format!("{namespace}.usertable"));
+        let connection = self.0.connect(0, namespace).await?;
+        let table = format!("{namespace}.usertable");
         let prepare = async |sql: String| connection.prepare(&sql).await;
         Ok(Client {
             get: prepare(format!("SELECT {BODY} FROM {table} WHERE key = $1")).await?,

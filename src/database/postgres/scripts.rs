@@ -38,7 +38,8 @@ impl SqlStore for Tables {
         let own = format!("SELECT {BACKEND} FROM pg_stat_activity WHERE pid = pg_backend_pid()");
         let backend = connection.query_typed_one(&own, &[]).await?.get(0);
         self.0.backends.lock().expect("no holder can panic").push((namespace.into(), backend));
-        let (namespace, statements) = (namespace.into(), HashMap::new());
+        let namespace = namespace.into();
+        let statements = HashMap::new();
         Ok(Client { connection, namespace, isolated, statements })
     }
 
@@ -102,8 +103,8 @@ impl SqlClient for Client {
 
 impl Client {
     async fn send_simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>> {
-        let (mut messages, mut rows) =
-            (pin!(self.connection.simple_query_raw(sql).await?), Vec::new());
+        let mut messages = pin!(self.connection.simple_query_raw(sql).await?);
+        let mut rows = Vec::new();
         let mut has_ended = false;
         while let Some(message) = messages.try_next().await? {
             if has_ended {
@@ -132,12 +133,13 @@ impl Client {
             Entry::Vacant(new) => new.insert(self.connection.prepare(sql).await?),
         };
         let parameters = parameters.iter().map(|text| text.as_deref().map(Text));
-        let (mut found, mut rows) =
-            (pin!(self.connection.query_raw(&*statement, parameters).await?), Vec::new());
+        let mut found = pin!(self.connection.query_raw(&*statement, parameters).await?);
+        let mut rows = Vec::new();
         while let Some(row) = found.try_next().await? {
             if captures {
                 let column = |at: usize| {
-                    let (name, kind) = (row.columns()[at].name(), row.columns()[at].type_());
+                    let name = row.columns()[at].name();
+                    let kind = row.columns()[at].type_();
                     match row.try_get::<_, Option<Text<String>>>(at) {
                         Ok(text) => Ok((name.into(), text.map(|text| text.0))),
                         Err(_) => bail!(
@@ -201,7 +203,8 @@ impl FromSql<'_> for Text<String> {
 fn numeric(mut raw: &[u8]) -> Converted<String> {
     let _count = raw.try_get_u16()?;
     let weight = i32::from(raw.try_get_i16()?);
-    let (sign, scale) = (raw.try_get_u16()?, usize::from(raw.try_get_u16()?));
+    let sign = raw.try_get_u16()?;
+    let scale = usize::from(raw.try_get_u16()?);
     let digits = |powers: std::ops::RangeInclusive<i32>| {
         let at = |power: i32| raw.as_chunks().0.get(usize::try_from(weight - power).ok()?);
         powers
@@ -209,8 +212,10 @@ fn numeric(mut raw: &[u8]) -> Converted<String> {
             .map(|power| format!("{:04}", at(power).map_or(0, |pair| u16::from_be_bytes(*pair))))
             .collect::<String>()
     };
-    let (whole, fraction) = (digits(0..=weight), digits(-(scale.div_ceil(4) as i32)..=-1));
-    let (whole, point) = (whole.trim_start_matches('0'), if scale > 0 { "." } else { "" });
+    let whole = digits(0..=weight);
+    let fraction = digits(-(scale.div_ceil(4) as i32)..=-1);
+    let whole = whole.trim_start_matches('0');
+    let point = if scale > 0 { "." } else { "" };
     match sign {
         0 => Ok(format!("{whole:0>1}{point}{fraction:.scale$}")),
         0x4000 => Ok(format!("-{whole:0>1}{point}{fraction:.scale$}")),

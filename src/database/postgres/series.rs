@@ -91,7 +91,8 @@ impl SeriesStore for Tables {
     }
 
     async fn explain(&self, namespace: &str, query: Query) -> Result<Option<QueryPlan>> {
-        let (admin, sql) = (self.0.admin(0).await?, statement(namespace, query.ask));
+        let admin = self.0.admin(0).await?;
+        let sql = statement(namespace, query.ask);
         explain(&admin, &sql, &[&query.series, &time(query.from), &time(query.to)]).await
     }
 

@@ -71,7 +71,8 @@ impl StreamStore for Tables {
 
 impl StreamClient for Client {
     async fn append(&mut self, at: Place, body: &[u8]) -> Result<bool> {
-        let (stream, revision) = (at.stream as i64, at.revision as i64);
+        let stream = at.stream as i64;
+        let revision = at.revision as i64;
         Ok(self.connection.write(&self.append, &[&stream, &revision, &body]).await? == 1)
     }
 

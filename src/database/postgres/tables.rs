@@ -41,7 +41,8 @@ impl Tables {
         definition: &str,
         rows: impl Iterator<Item = [Value<'static>; COLUMNS]>,
     ) -> Result<()> {
-        let (admin, table) = (self.0.admin(0).await?, format!("{namespace}.{table}"));
+        let admin = self.0.admin(0).await?;
+        let table = format!("{namespace}.{table}");
         let create = format!("CREATE SCHEMA {namespace}; CREATE TABLE {table} {definition}");
         admin.batch_execute(&create).await?;
         let all = admin.prepare(&format!("SELECT * FROM {table}")).await?;

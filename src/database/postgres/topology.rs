@@ -42,7 +42,8 @@ impl Topology for Postgres {
     }
 
     async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let (admin, mut reported) = (Servers::at(site)?.admin(0).await?, Settings::new());
+        let admin = Servers::at(site)?.admin(0).await?;
+        let mut reported = Settings::new();
         // The server takes any name with a dot in it, and lists only those that something uses.
         let query = "SELECT current_setting(name) FROM pg_settings WHERE lower(name) = lower($1)";
         for name in asked.keys() {
@@ -80,7 +81,8 @@ impl Topology for Postgres {
     }
 
     fn nodes(&self, slots: &[Slot], password: &str, sizing: &[Sizing]) -> Vec<Node> {
-        let (primary, standbys) = (&slots[0], &slots[1..]);
+        let primary = &slots[0];
+        let standbys = &slots[1..];
         let mut shared = String::new();
         if !standbys.is_empty() {
             let names: Vec<&str> = standbys.iter().map(|slot| slot.name.as_str()).collect();
@@ -92,7 +94,8 @@ impl Topology for Postgres {
                 &format!("{setting} = '{}'\n", value.replace('\\', "\\\\").replace('\'', "''"));
         }
         let node = |slot: &Slot| {
-            let (host, port) = (slot.listen, slot.address.port());
+            let host = slot.listen;
+            let port = slot.address.port();
             let mut arguments = vec!["start.sh".into(), slot.name.clone()];
             if slot.name != primary.name {
                 arguments

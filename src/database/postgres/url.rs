@@ -109,7 +109,9 @@ pub fn uses_system_roots(keywords: &Keywords) -> bool {
 pub fn configs(keywords: &Keywords) -> Result<Vec<Config>> {
     let get = |key| keywords.get(key).map(String::as_str);
     let list = |key| get(key).map_or(Vec::new(), |list| list.split(',').map(str::trim).collect());
-    let (hosts, addresses, ports) = (list("host"), list("hostaddr"), list("port"));
+    let hosts = list("host");
+    let addresses = list("hostaddr");
+    let ports = list("port");
     let count = hosts.len().max(addresses.len()).max(1);
     ensure!(ports.len() <= 1 || ports.len() == count, "give one port, or one for each host");
 
@@ -185,7 +187,9 @@ fn stored_password(keywords: &Keywords, wanted: [&str; 4]) -> Option<String> {
 
 /// `host:port:database:user:password`, where a backslash escapes.
 fn password_fields(line: &str) -> Vec<String> {
-    let (mut fields, mut field, mut characters) = (Vec::new(), String::new(), line.chars());
+    let mut fields = Vec::new();
+    let mut field = String::new();
+    let mut characters = line.chars();
     while let Some(character) = characters.next() {
         match character {
             ':' => fields.push(std::mem::take(&mut field)),

@@ -168,8 +168,8 @@ impl VectorStore for Tables {
         search: Search,
         query: &Query,
     ) -> Result<Option<QueryPlan>> {
-        let (vector, category) =
-            (Binary(query.vector), query.category.map(|category| category as i32));
+        let vector = Binary(query.vector);
+        let category = query.category.map(|category| category as i32);
         let connection = self.searcher("dbassay", search).await?;
         explain(&connection, &statement(namespace, search), &parameters(&vector, &category)).await
     }
@@ -192,8 +192,8 @@ impl VectorStore for Tables {
 
 impl VectorClient for Client {
     async fn nearest(&mut self, query: &Query) -> Result<Vec<Hit>> {
-        let (vector, category) =
-            (Binary(query.vector), query.category.map(|category| category as i32));
+        let vector = Binary(query.vector);
+        let category = query.category.map(|category| category as i32);
         let rows = self.connection.query(&self.nearest, &parameters(&vector, &category)).await?;
         rows.iter()
             .map(|row| Ok(Hit { id: unsigned(row, 0)?, distance: row.try_get(1)? }))

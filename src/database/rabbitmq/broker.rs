@@ -80,7 +80,8 @@ impl Broker {
             .body(body.map_or(String::new(), Value::to_string));
         // It outlives a cancellation, so that a removal cannot overtake a declaration.
         let exchange = tokio::spawn(async move {
-            let (_turn, response) = (turn, request.send().await?);
+            let _turn = turn;
+            let response = request.send().await?;
             Ok((response.status(), response.text().await?))
         });
         exchange

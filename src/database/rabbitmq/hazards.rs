@@ -15,7 +15,8 @@ pub const USUAL_LOG_BYTES: u64 = 512 << 20;
 const CONNECTION_BYTES: u64 = 256 << 10;
 
 pub async fn hazards(broker: &Broker, demand: &Demand<'_>) -> Result<Vec<String>> {
-    let (configuration, mut found) = (broker.configuration().await?, Vec::new());
+    let configuration = broker.configuration().await?;
+    let mut found = Vec::new();
     let nodes: Vec<Value> = broker.get("nodes").await?;
     if broker.status("health/checks/alarms").await? == StatusCode::SERVICE_UNAVAILABLE {
         found.push(
@@ -81,8 +82,8 @@ async fn limits(
     let of_user = broker.listed(&format!("user-limits/{}", encoded(&broker.endpoint.user))).await?;
     // A negative limit is none.
     let limit = |set: &[Value], name: &str| set.first()?["value"][name].as_u64();
-    let (host, user) =
-        (Value::from(&*broker.endpoint.virtual_host), Value::from(&*broker.endpoint.user));
+    let host = Value::from(&*broker.endpoint.virtual_host);
+    let user = Value::from(&*broker.endpoint.user);
     let mut all = Vec::new();
 
     for (name, most, field, whose) in [

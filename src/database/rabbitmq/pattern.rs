@@ -20,11 +20,13 @@ pub fn may_match(pattern: &str) -> bool {
 
 /// Reads up to the end of the group. None for a construct that is not known here.
 fn alternatives(rest: &mut Peekable<Chars>, from: Places) -> Option<Places> {
-    let (mut reached, mut now) = (0, from);
+    let mut reached = 0;
+    let mut now = from;
     while let Some(next) = rest.next().filter(|next| *next != ')') {
         let after = match next {
             '|' => {
-                (reached, now) = (reached | now, from);
+                reached |= now;
+                now = from;
                 continue;
             }
             '^' => now & 1,

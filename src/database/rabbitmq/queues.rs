@@ -49,10 +49,8 @@ impl Store for Broker {
 
     /// The list is made anew every 5 s, so it gets time to agree with the clients that we hold.
     async fn connections(&self, namespace: &str) -> Result<u32> {
-        let (path, deadline) = (
-            "vhosts/{}/connections?columns=client_properties.connection_name",
-            Instant::now() + LAG,
-        );
+        let path = "vhosts/{}/connections?columns=client_properties.connection_name";
+        let deadline = Instant::now() + LAG;
         loop {
             let all: Vec<Value> = self.get(path).await?;
             let count = all
@@ -122,8 +120,8 @@ impl QueueStore for Broker {
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
         let _connection = Broker::connect(self, namespace).await?;
-        let (channel, (tell, events)) =
-            (_connection.open_channel(None).await?, mpsc::unbounded_channel());
+        let channel = _connection.open_channel(None).await?;
+        let (tell, events) = mpsc::unbounded_channel();
         channel.register_callback(Listener(tell)).await?;
         channel.confirm_select(ConfirmSelectArguments::default()).await?;
         Ok(Client {
@@ -140,7 +138,8 @@ impl QueueStore for Broker {
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
         // The server puts a client's messages back only when it has seen the client go.
         while Arc::strong_count(&self.clients) == 1 && self.connections(namespace).await? > 0 {}
-        let (replicas, nodes) = (self.replicas(namespace).await?, self.nodes().await?);
+        let replicas = self.replicas(namespace).await?;
+        let nodes = self.nodes().await?;
         let leader = replicas
             .first()
             .filter(|first| first.state == "leader" && nodes.first() == Some(&first.node));

@@ -85,7 +85,8 @@ impl Topology for RabbitMq {
             );
         }
         let node = |slot: &Slot| {
-            let (host, port) = (slot.listen, slot.address.port());
+            let host = slot.listen;
+            let port = slot.address.port();
             let settings = format!(
                 "{shared}listeners.tcp.default = {host}:{port}\ndistribution.listener.interface = {host}\n\
                  management.tcp.ip = {host}\nmanagement.tcp.port = {}\n",

@@ -42,7 +42,8 @@ impl DocumentStore for Keys {
     }
 
     async fn connect(&self, namespace: &str) -> Result<Client> {
-        let (writer, key) = (self.writer(namespace).await?, format!("{namespace}:"));
+        let writer = self.writer(namespace).await?;
+        let key = format!("{namespace}:");
         Ok(Client { writer, prefix: key.len(), key, command: Cmd::new() })
     }
 
@@ -52,8 +53,9 @@ impl DocumentStore for Keys {
         copy: usize,
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
-        let (mut admin, mut cursor, mut seen) =
-            (self.caught_up(copy).await?, Some(0), Seen::default());
+        let mut admin = self.caught_up(copy).await?;
+        let mut cursor = Some(0);
+        let mut seen = Seen::default();
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             let values: Vec<Option<Vec<u8>>> = admin.ask(cmd("MGET").arg(&keys)).await?;
             for (key, value) in keys.iter().zip(&values) {

@@ -88,9 +88,11 @@ fn needed_bytes(info: &Facts, demand: &Demand<'_>) -> u64 {
 
 /// `is_limited` says whether the server heeds its `maxmemory`.
 fn lack_of_memory(name: &str, info: &Facts, is_limited: bool, demand: &Demand) -> Option<String> {
-    let (needed, figure) = (needed_bytes(info, demand), |name| figure(info, name));
+    let needed = needed_bytes(info, demand);
+    let figure = |name| figure(info, name);
     let used = figure("used_memory").saturating_sub(figure("mem_not_counted_for_evict"));
-    let (limit, host) = (figure("maxmemory"), figure("total_system_memory"));
+    let limit = figure("maxmemory");
+    let host = figure("total_system_memory");
     let (room, harm) = if is_limited && limit > 0 && used + needed > limit {
         let harm = match info.get("maxmemory_policy") {
             "noeviction" => "under maxmemory, so other clients' writes would be refused",

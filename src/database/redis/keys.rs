@@ -60,7 +60,8 @@ impl Keys {
         add: impl Fn(&mut Pipeline, Vec<T>),
     ) -> Result<()> {
         let mut loader = self.servers.connect(0, &loader(namespace)).await?;
-        let (replicas, mut items) = (loader.info().await?.replicas().len(), items.peekable());
+        let replicas = loader.info().await?.replicas().len();
+        let mut items = items.peekable();
         while items.peek().is_some() {
             let mut batch = redis::pipe();
             add(&mut batch, items.by_ref().take(BATCH).collect());
@@ -116,7 +117,8 @@ impl Store for Keys {
     }
 
     async fn remove(&self, namespace: &str) -> Result<()> {
-        let (mut admin, loader) = (self.servers.admin(0).await?, loader(namespace));
+        let mut admin = self.servers.admin(0).await?;
+        let loader = loader(namespace);
         // After a cancellation, the server may still be reading a last batch or write.
         let deadline = Instant::now() + GRACE;
         let may_write = |client: &Facts| {
@@ -198,7 +200,8 @@ impl Seen {
         let Some(id) = id.filter(|id| key(namespace, *id).as_bytes() == found) else {
             return Some(0);
         };
-        let (word, bit) = (self.0.entry(id / 64).or_default(), 1 << (id % 64));
+        let word = self.0.entry(id / 64).or_default();
+        let bit = 1 << (id % 64);
         let is_new = *word & bit == 0;
         *word |= bit;
         is_new.then_some(id)

@@ -47,7 +47,8 @@ impl QueueStore for Keys {
     }
 
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
-        let (mut admin, key) = (self.caught_up(copy).await?, key(namespace));
+        let mut admin = self.caught_up(copy).await?;
+        let key = key(namespace);
         let (pending, ..): (u64, Value, Value, Value) =
             admin.ask(cmd("XPENDING").arg(&key).arg(GROUP)).await?;
         Ok(pending.max(admin.ask(cmd("XLEN").arg(&key)).await?))
@@ -77,7 +78,8 @@ impl QueueClient for Client {
 
     /// `XACK` alone would leave the message in memory.
     async fn acknowledge(&mut self, id: &String) -> Result<u64> {
-        let (mut delete, mut acknowledge) = (cmd("XDEL"), cmd("XACK"));
+        let mut delete = cmd("XDEL");
+        let mut acknowledge = cmd("XACK");
         let both = [&*delete.arg(&self.key).arg(id), acknowledge.arg(&self.key).arg(GROUP).arg(id)];
         Ok(from_redis_value(self.writer.write(&both).await?)?)
     }

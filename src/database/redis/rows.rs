@@ -70,7 +70,8 @@ impl RowStore for Keys {
         copy: usize,
         mut visit: impl FnMut(&str, Result<Row>),
     ) -> Result<()> {
-        let (mut admin, mut cursor) = (self.caught_up(copy).await?, Some(0));
+        let mut admin = self.caught_up(copy).await?;
+        let mut cursor = Some(0);
         // SCAN may repeat a key.
         let mut seen = HashSet::from([format!("{namespace}:{INDEX}").into_bytes()]);
         while let Some(mut keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
@@ -127,7 +128,8 @@ impl RowClient for Client {
 
     /// `HSET` counts the fields that are new.
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
-        let (mut set, mut index) = (self.on("HSET", key), self.on("ZADD", INDEX));
+        let mut set = self.on("HSET", key);
+        let mut index = self.on("ZADD", INDEX);
         Ok((self.write(set.arg(row), Some(index.arg(0).arg(key))).await? == row.len()).into())
     }
 

@@ -69,8 +69,9 @@ impl StreamStore for Keys {
         copy: usize,
         mut visit: impl FnMut(Place, &[u8]),
     ) -> Result<()> {
-        let (mut admin, mut cursor, mut seen) =
-            (self.caught_up(copy).await?, Some(0), Seen::default());
+        let mut admin = self.caught_up(copy).await?;
+        let mut cursor = Some(0);
+        let mut seen = Seen::default();
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             for key in keys {
                 let Some(stream) = seen.admit(namespace, &key) else { continue };

@@ -54,7 +54,8 @@ impl Topology for Redis {
 
     /// The default of 10,000 clients is above the method's bound.
     fn sizing(&self, memory_bytes: u64, _clients: u32) -> Vec<Sizing> {
-        let ([memory, buffers], mebibytes) = (self.manual, memory_bytes >> 20);
+        let [memory, buffers] = self.manual;
+        let mebibytes = memory_bytes >> 20;
         vec![
             Sizing {
                 setting: "maxmemory".into(),
@@ -87,12 +88,15 @@ impl Topology for Redis {
         };
         let sized: String = sizing.iter().map(line).collect();
         let node = |slot: &Slot| {
-            let (listen, host, port) = (slot.listen, slot.address.ip(), slot.address.port());
+            let listen = slot.listen;
+            let host = slot.address.ip();
+            let port = slot.address.port();
             let mut settings = format!(
                 "{SETTINGS}{sized}bind {listen}\nport {port}\nreplica-announce-ip {host}\nrequirepass {password}\n"
             );
             if slot.address != primary {
-                let (host, port) = (primary.ip(), primary.port());
+                let host = primary.ip();
+                let port = primary.port();
                 settings += &format!("replicaof {host} {port}\nmasterauth {password}\n");
             }
             Node {

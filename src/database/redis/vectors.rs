@@ -66,14 +66,16 @@ impl VectorStore for Keys {
         copy: usize,
         mut visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
     ) -> Result<()> {
-        let (mut admin, key, mut from) =
-            (self.caught_up(copy).await?, key(namespace), "-".to_owned());
+        let mut admin = self.caught_up(copy).await?;
+        let key = key(namespace);
+        let mut from = "-".to_owned();
         loop {
             let names: Vec<String> =
                 admin.ask(cmd("VRANGE").arg(&key).arg(&from).arg("+").arg(BATCH)).await?;
             let Some(last) = names.last() else { return Ok(()) };
             from = format!("({last}");
-            let (mut vectors, mut attributes) = (redis::pipe(), redis::pipe());
+            let mut vectors = redis::pipe();
+            let mut attributes = redis::pipe();
             for name in &names {
                 vectors.cmd("VEMB").arg(&key).arg(name);
                 attributes.cmd("VGETATTR").arg(&key).arg(name);

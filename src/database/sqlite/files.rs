@@ -55,7 +55,8 @@ impl Files {
     pub async fn client(&self, namespace: &str) -> Result<Client> {
         // Opening takes the file's lock too.
         let _turn = self.turn.lock().await;
-        let (turn, _handle) = (self.turn.clone(), self.handles.clone());
+        let turn = self.turn.clone();
+        let _handle = self.handles.clone();
         Ok(Client { connection: self.open(namespace)?, turn, _handle })
     }
 
@@ -67,7 +68,8 @@ impl Files {
         rows: impl Iterator<Item = impl Params>,
     ) -> Result<()> {
         fs::create_dir(self.folder.join(namespace))?;
-        let (mut connection, mut rows) = (self.open(namespace)?, rows.peekable());
+        let mut connection = self.open(namespace)?;
+        let mut rows = rows.peekable();
         connection.execute_batch(create)?;
         while rows.peek().is_some() {
             let transaction = connection.transaction()?;
@@ -88,7 +90,8 @@ impl Files {
     ) -> Result<()> {
         let connection = self.open(namespace)?;
         let mut statement = connection.prepare(query)?;
-        let (mut rows, mut count) = (statement.query(())?, 0);
+        let mut rows = statement.query(())?;
+        let mut count = 0;
         while let Some(row) = rows.next()? {
             visit(row)?;
             count += 1;

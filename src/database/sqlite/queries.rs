@@ -29,7 +29,8 @@ const INDEX: &str = "
     PRAGMA optimize";
 
 fn bind(query: &Query) -> (String, Vec<Value>) {
-    let (select, number) = ("SELECT json(body) FROM documents", "body->>'number'");
+    let select = "SELECT json(body) FROM documents";
+    let number = "body->>'number'";
     let integer = |number: &u64| Value::Integer(*number as i64);
     match query {
         Query::Lookup { number: wanted } => {

@@ -82,7 +82,8 @@ impl SeriesClient for Client {
     }
 
     async fn query(&mut self, Query { ask, series, from, to }: Query) -> Result<Rows> {
-        let (sql, parameters) = (&QUERIES[ask as usize], [series, from, to]);
+        let sql = &QUERIES[ask as usize];
+        let parameters = [series, from, to];
         match ask {
             Ask::Window => self.rows(sql, parameters, window).map(Rows::Windows),
             _ => self.rows(sql, parameters, point).map(Rows::Points),

@@ -51,7 +51,9 @@ impl RowStore for Server {
         _copy: usize,
         mut visit: impl FnMut(&str, Result<Row>),
     ) -> Result<()> {
-        let (mut admin, mut from, mut last) = (self.admin(namespace).await?, "usertable", None);
+        let mut admin = self.admin(namespace).await?;
+        let mut from = "usertable";
+        let mut last = None;
         loop {
             let select = format!("SELECT * FROM {from} LIMIT {BATCH}");
             let records: Vec<Value> = admin.query(&select, json!({ "key": last.take() })).await?;

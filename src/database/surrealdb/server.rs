@@ -64,7 +64,8 @@ impl Server {
         insert: &str,
         rows: impl Iterator<Item = String>,
     ) -> Result<()> {
-        let (mut admin, mut rows) = (self.admin(namespace).await?, rows.peekable());
+        let mut admin = self.admin(namespace).await?;
+        let mut rows = rows.peekable();
         admin.query::<Value>(define, "{}").await?;
         while rows.peek().is_some() {
             let batch: Vec<String> = rows.by_ref().take(BATCH).collect();
@@ -81,7 +82,8 @@ impl Server {
         table: &str,
         mut visit: impl FnMut(u64, Value),
     ) -> Result<()> {
-        let (mut admin, mut from) = (self.admin(namespace).await?, table.to_owned());
+        let mut admin = self.admin(namespace).await?;
+        let mut from = table.to_owned();
         loop {
             let rows: Vec<Value> =
                 admin.query(&format!("SELECT {fields} FROM {from} LIMIT {BATCH}"), "{}").await?;

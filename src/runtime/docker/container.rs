@@ -64,7 +64,9 @@ impl Container<'_> {
             self.engine.docker.logs(&self.name, Some(options))
         };
         let read = async {
-            let (mut start, mut end, mut all) = (Vec::new(), Vec::new(), lines("all"));
+            let mut start = Vec::new();
+            let mut end = Vec::new();
+            let mut all = lines("all");
             while start.len() <= 2 * log::KEPT {
                 let Some(line) = all.try_next().await? else {
                     return Ok(String::from_utf8_lossy(&start).into_owned());

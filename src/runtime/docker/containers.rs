@@ -289,7 +289,8 @@ impl Runtime for Containers {
     }
 
     fn data_folder(&self) -> Option<PathBuf> {
-        let (scratch, bound) = (self.scratch.path(), self.fittings.bound);
+        let scratch = self.scratch.path();
+        let bound = self.fittings.bound;
         let device = |path: &std::path::Path| fs::metadata(path).ok().map(|found| found.dev());
         // Only root can enter the volumes, but anyone can see which disk holds them.
         let volume = self.first_volume.clone().filter(|volume| !bound && device(volume).is_some());

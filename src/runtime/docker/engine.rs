@@ -162,7 +162,8 @@ impl Engine {
     /// Connects, and checks that this host is on the containers' networks. A published port would
     /// put a proxy into every measurement.
     pub async fn reachable() -> Result<Engine> {
-        let (engine, group) = (Engine::connect().await?, new_group());
+        let engine = Engine::connect().await?;
+        let group = new_group();
         let gateway = engine.create_network(&group, None, true).await;
         let reached =
             gateway.map(|(_, gateway)| our_address_towards(gateway) == Some(gateway.into()));
@@ -294,7 +295,8 @@ impl Engine {
         for name in names {
             outcomes.push((format!("network {name}"), docker.remove_network(&name).await));
         }
-        let (mut removed, mut left) = (Vec::new(), Vec::new());
+        let mut removed = Vec::new();
+        let mut left = Vec::new();
         for (what, outcome) in outcomes {
             match outcome {
                 Ok(()) => removed.push(what),

@@ -138,7 +138,8 @@ pub async fn handshake(address: SocketAddr) -> Option<Duration> {
 
 /// In the kernel's routing trie, each of them is followed by a line that says `/32 host LOCAL`.
 fn local_addresses(trie: &str) -> BTreeSet<Ipv4Addr> {
-    let (mut leaf, mut found) = (None, BTreeSet::new());
+    let mut leaf = None;
+    let mut found = BTreeSet::new();
     for line in trie.lines().map(str::trim) {
         match line.strip_prefix("|-- ") {
             Some(address) => leaf = address.parse::<Ipv4Addr>().ok(),

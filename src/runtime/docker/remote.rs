@@ -43,7 +43,8 @@ impl FromStr for EngineUrl {
 
     fn from_str(text: &str) -> Result<EngineUrl, &'static str> {
         let url = Url::parse(text.trim()).map_err(|_| SHAPE)?;
-        let (mut address, mut certs) = (None, None);
+        let mut address = None;
+        let mut certs = None;
         for (name, value) in url.query_pairs() {
             match name.to_lowercase().as_str() {
                 "address" => address = Some(value.trim().parse().map_err(|_| SHAPE)?),

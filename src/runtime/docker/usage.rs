@@ -26,7 +26,8 @@ impl Container<'_> {
                 .filter(|e| e.op.as_ref().is_some_and(|op| op.eq_ignore_ascii_case(direction)));
             entries.filter_map(|entry| entry.value).reduce(|a, b| a + b)
         };
-        let (mut disk_read_bytes, mut disk_written_bytes) = (bytes("read"), bytes("write"));
+        let mut disk_read_bytes = bytes("read");
+        let mut disk_written_bytes = bytes("write");
         // Docker's block I/O is empty on many hosts, and /proc has it where we may look.
         if self.engine.remote.is_none() {
             let root = self.state().await?.pid.and_then(|id| Process::with_id(id as i32));

@@ -44,7 +44,8 @@ impl Target {
     pub fn start(options: WorkflowOptions) -> Result<Target> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
-        let (url, length) = (format!("http://{}/", listener.local_addr()?), options.response_bytes);
+        let url = format!("http://{}/", listener.local_addr()?);
+        let length = options.response_bytes;
         let response = format!(
             "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: {length}\r\n\r\n{}",
             body(length)
@@ -112,7 +113,8 @@ impl Shared {
             {
                 let mut counts = self.counts();
                 counts.serving += 1;
-                let (serving, traffic) = (counts.serving, counts.now());
+                let serving = counts.serving;
+                let traffic = counts.now();
                 traffic.peak_concurrency = traffic.peak_concurrency.max(serving);
             }
             let received = self.receive(socket).await;
@@ -132,7 +134,8 @@ impl Shared {
 
     /// Reads one request and waits for the delay. Returns the length of its body.
     async fn receive(&self, socket: &mut BufReader<TcpStream>) -> Result<u64> {
-        let (mut head, mut limited) = (Vec::new(), (&mut *socket).take(LONGEST_HEAD));
+        let mut head = Vec::new();
+        let mut limited = (&mut *socket).take(LONGEST_HEAD);
         while !head.ends_with(b"\r\n\r\n") {
             ensure!(limited.read_until(b'\n', &mut head).await? > 0, "the head does not end");
         }
