@@ -3,7 +3,7 @@ use futures_util::future::try_join_all;
 
 use super::{Exit, print};
 use crate::model::one_line;
-use crate::runtime::{self, Engine, EngineUrl, Fate};
+use crate::runtime::{self, Engine, EngineUrl, Liveness};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -19,7 +19,7 @@ pub async fn clean(Arguments { engine }: Arguments) -> Exit {
         .await
         .inspect_err(|error| tracing::info!("not looking for containers: {error:#}"));
     let cleaned = runtime::clean(local.iter().chain(&separate)).await?;
-    let mut lines = cleaned.spared_lines(&[Fate::Alive, Fate::Unseen]);
+    let mut lines = cleaned.spared_lines(&[Liveness::Alive, Liveness::Unseen]);
     lines.extend(cleaned.removed.iter().map(|what| format!("removed {what}")));
     lines.extend(cleaned.removed.is_empty().then(|| "nothing to remove".into()));
     print(&lines.iter().map(|line| one_line(line) + "\n").collect::<String>())

@@ -56,7 +56,7 @@ use crate::database::Database;
 use crate::evidence::Folder;
 use crate::measure::Progress;
 use crate::model::{CaseResult, CellRecord, Plan, PlannedCell, Profile, foreign};
-use crate::runtime::{self, Engine, Fate};
+use crate::runtime::{self, Engine, Liveness};
 
 /// After a signal. Removal takes seconds; this is for an engine that has stopped answering.
 const REMOVAL_PATIENCE: Duration = Duration::from_secs(45);
@@ -170,7 +170,10 @@ async fn admit(run: &Run<'_>) -> Result<Option<std::fs::File>> {
     let separate = setup.engines.iter().filter(|_| !setup.options.engines.is_empty());
     match runtime::clean(local.iter().chain(separate)).await {
         Ok(cleaned) => {
-            cleaned.spared_lines(&[Fate::Unseen]).iter().for_each(|line| tracing::info!("{line}"));
+            cleaned
+                .spared_lines(&[Liveness::Unseen])
+                .iter()
+                .for_each(|line| tracing::info!("{line}"));
             for what in cleaned.removed {
                 tracing::info!("removed {what}, left by a dead run");
             }

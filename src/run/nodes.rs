@@ -10,7 +10,9 @@ use super::{Run, tuning};
 use crate::database::{Site, Topology};
 use crate::image::{Cache, Image, Lock, TREE};
 use crate::model::{CellRecord, Mode};
-use crate::runtime::{self, Allowance, Engine, Fittings, Network, Processes, Scratch, random_hex};
+use crate::runtime::{
+    self, ContainerOptions, Engine, Network, NodeLimits, Processes, Scratch, random_hex,
+};
 
 impl Deployment {
     pub(super) async fn prepare(
@@ -61,7 +63,7 @@ impl Deployment {
                 }
             }
         }
-        let fittings = Fittings {
+        let fittings = ContainerOptions {
             bound: setup.options.data_dir.is_some(),
             foreign: tuning.image_id.is_some(),
             programs: programs.map(|own| [own.mount.clone(), own.bin.clone()]),
@@ -146,7 +148,7 @@ impl Deployment {
         let (slots, password) =
             (runtime.assign(record.cell.nodes, network).await?, random_hex::<16>());
         self.memory_kills_seen.set(runtime::memory_kills().filter(|_| !is_remote));
-        let allowance = Allowance {
+        let allowance = NodeLimits {
             cpus: record.limits.server_cpus.clone(),
             memory_bytes: shares.node_memory_bytes,
         };

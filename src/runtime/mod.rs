@@ -14,11 +14,11 @@ mod scratch;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-pub use docker::{Engine, EngineUrl, Fittings, containers};
+pub use docker::{ContainerOptions, Engine, EngineUrl, containers};
 pub use names::{cache_folder, default_data_folder, random_hex};
-pub use node::{Allowance, Network, Node, Runtime, Slot, node_name};
+pub use node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
 use owner::Cleaned;
-pub use owner::Fate;
+pub use owner::Liveness;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};
 pub use scratch::Scratch;

@@ -24,13 +24,13 @@ pub struct Engine {
     pub limits_cpus: bool,
 }
 
-pub struct Fittings {
+pub struct ContainerOptions {
     pub bound: bool,
     pub foreign: bool,
     pub programs: Option<[PathBuf; 2]>,
 }
 
-pub fn containers(_: Vec<(Engine, String)>, _: Scratch, _: Fittings) -> Box<dyn Runtime> {
+pub fn containers(_: Vec<(Engine, String)>, _: Scratch, _: ContainerOptions) -> Box<dyn Runtime> {
     unreachable!("no database of this build has nodes")
 }
 

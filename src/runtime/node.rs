@@ -48,7 +48,7 @@ pub struct Node {
 
 /// The limits that nodes get, as far as a runtime can enforce them.
 #[derive(Clone)]
-pub struct Allowance {
+pub struct NodeLimits {
     pub cpus: Option<Vec<usize>>,
     pub memory_bytes: u64,
 }
@@ -58,7 +58,7 @@ pub struct Allowance {
 pub trait Runtime {
     /// Finds a place for each node. Whatever is made from here on, `remove` takes away.
     async fn assign(&mut self, count: usize, network: Network) -> Result<Vec<Slot>>;
-    async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()>;
+    async fn start(&mut self, nodes: &[Node], limits: &NodeLimits) -> Result<()>;
     async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()>;
     /// SIGKILL to all of the node's processes. Returns when they are gone.
     async fn kill(&self, node: usize) -> Result<()>;

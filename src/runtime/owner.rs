@@ -23,7 +23,7 @@ pub struct Owner {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Fate {
+pub enum Liveness {
     Alive,
     Dead,
     /// On another machine or in another container, as far as can be told.
@@ -34,17 +34,17 @@ pub enum Fate {
 #[derive(Default)]
 pub struct Cleaned {
     pub removed: Vec<String>,
-    pub spared: Vec<(String, Fate)>,
+    pub spared: Vec<(String, Liveness)>,
 }
 
 impl Cleaned {
     /// A line for each thing that was spared for one of these fates of its run.
-    pub fn spared_lines(&self, fates: &[Fate]) -> Vec<String> {
-        let line = |(what, fate): &(String, Fate)| match fate {
-            Fate::Alive => format!("spared {what}: its run is alive"),
+    pub fn spared_lines(&self, states: &[Liveness]) -> Vec<String> {
+        let line = |(what, liveness): &(String, Liveness)| match liveness {
+            Liveness::Alive => format!("spared {what}: its run is alive"),
             _ => format!("spared {what}: its run cannot be seen from here, and may be alive"),
         };
-        self.spared.iter().filter(|(_, fate)| fates.contains(fate)).map(line).collect()
+        self.spared.iter().filter(|(_, liveness)| states.contains(liveness)).map(line).collect()
     }
 }
 
@@ -67,15 +67,15 @@ impl Owner {
         Ok(me)
     }
 
-    pub fn fate(&self, me: &Owner) -> Fate {
+    pub fn liveness(&self, me: &Owner) -> Liveness {
         if !self.shares_boot_with(me) {
-            return if self.ran_here_earlier() { Fate::Dead } else { Fate::Unseen };
+            return if self.ran_here_earlier() { Liveness::Dead } else { Liveness::Unseen };
         }
         let same_clock = self.time_namespace.is_none() || self.time_namespace == me.time_namespace;
         match self.pid_namespace == me.pid_namespace && same_clock {
-            true if self.process.is_gone() => Fate::Dead,
-            true => Fate::Alive,
-            false => Fate::Unseen,
+            true if self.process.is_gone() => Liveness::Dead,
+            true => Liveness::Alive,
+            false => Liveness::Unseen,
         }
     }
 
@@ -129,16 +129,16 @@ mod tests {
         };
         let me = owner(std::process::id());
         let other = owner(child.id());
-        assert_eq!(other.fate(&me), Fate::Alive);
+        assert_eq!(other.liveness(&me), Liveness::Alive);
         child.kill().unwrap();
         child.wait().unwrap();
-        assert_eq!(other.fate(&me), Fate::Dead);
+        assert_eq!(other.liveness(&me), Liveness::Dead);
         for unseen in [
             Owner { boot: "another".into(), ..other.clone() },
             Owner { pid_namespace: "a container".into(), ..other.clone() },
             Owner { time_namespace: Some("a container".into()), ..other },
         ] {
-            assert_eq!(unseen.fate(&me), Fate::Unseen);
+            assert_eq!(unseen.liveness(&me), Liveness::Unseen);
         }
     }
 }

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 
 use super::cpus::Pinned;
-use super::node::{Allowance, Network, Node, Runtime, Slot, node_name};
+use super::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
 use super::procfs::Process;
 use super::scratch::{Scratch, ended};
 use crate::model::NodeUse;
@@ -69,7 +69,7 @@ impl Processes {
             )
         })?;
         let process = Process::with_id(child.id() as i32).context("cannot read /proc")?;
-        self.scratch.borrow_mut().adopt(process, self.nodes[index].quit)?;
+        self.scratch.borrow_mut().track(process, self.nodes[index].quit)?;
         Ok((process, child))
     }
 
@@ -122,9 +122,9 @@ impl Runtime for Processes {
         free.chunks(4).enumerate().map(slot).collect()
     }
 
-    async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()> {
+    async fn start(&mut self, nodes: &[Node], limits: &NodeLimits) -> Result<()> {
         self.nodes = nodes.into();
-        self.cpus = allowance.cpus.clone();
+        self.cpus = limits.cpus.clone();
         for index in 0..nodes.len() {
             let started = self.launch(index)?;
             self.running.get_mut().push(started);
@@ -135,18 +135,18 @@ impl Runtime for Processes {
     async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()> {
         let root = self.root(node);
         let signal = if frozen { Signal::STOP } else { Signal::CONT };
-        // The root goes first, so that it starts no child after the family is listed.
+        // The root goes first, so that it starts no child after the tree is listed.
         root.signal(signal);
-        root.family().into_iter().for_each(|process| process.signal(signal));
+        root.tree().into_iter().for_each(|process| process.signal(signal));
         Ok(())
     }
 
     async fn kill(&self, node: usize) -> Result<()> {
         // Frozen first, so that none sees another die and shuts down in good order.
         self.set_frozen(node, true).await?;
-        let family = self.root(node).family();
-        family.iter().for_each(|process| process.signal(Signal::KILL));
-        ensure!(ended(&family, Duration::from_secs(30)).await, "a node's process cannot be ended");
+        let tree = self.root(node).tree();
+        tree.iter().for_each(|process| process.signal(Signal::KILL));
+        ensure!(ended(&tree, Duration::from_secs(30)).await, "a node's process cannot be ended");
         Ok(self.running.borrow_mut()[node].1.wait().map(drop)?)
     }
 

@@ -69,17 +69,17 @@ impl Process {
     }
 
     /// This process and its descendants. A process group would miss those that call `setsid`.
-    pub fn family(self) -> Vec<Process> {
+    pub fn tree(self) -> Vec<Process> {
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let all: Vec<Stat> =
             entries.filter_map(|e| stat(e.file_name().to_str()?.parse().ok()?)).collect();
-        let mut family: Vec<Process> = self.is_alive().then_some(self).into_iter().collect();
+        let mut tree: Vec<Process> = self.is_alive().then_some(self).into_iter().collect();
         let mut next = 0;
-        while let Some(&Process { id, .. }) = family.get(next) {
-            family.extend(all.iter().filter(|stat| stat.parent == id).map(|stat| stat.process));
+        while let Some(&Process { id, .. }) = tree.get(next) {
+            tree.extend(all.iter().filter(|stat| stat.parent == id).map(|stat| stat.process));
             next += 1;
         }
-        family
+        tree
     }
 
     pub fn signal(self, signal: Signal) {
@@ -89,16 +89,16 @@ impl Process {
         }
     }
 
-    /// What the family has used. Memory is its proportional share of what is not page cache.
+    /// What the tree has used. Memory is its proportional share of what is not page cache.
     pub fn usage(self, node: String, with_memory: bool) -> NodeUse {
-        let family = self.family();
+        let tree = self.tree();
         let sum = |file: &str, name: &str| {
             let read = |process: &Process| {
                 field(&format!("/proc/{}/{file}", process.id), name)?.parse().ok()
             };
-            family.iter().filter_map(read).reduce(|a: u64, b| a + b)
+            tree.iter().filter_map(read).reduce(|a: u64, b| a + b)
         };
-        let ticks = family
+        let ticks = tree
             .iter()
             .filter_map(|process| Some(stat(process.id)?.cpu_ticks))
             .reduce(|a, b| a + b);

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::names::{cache_folder, random_hex};
-use super::owner::{Cleaned, Fate, Owner};
+use super::owner::{Cleaned, Liveness, Owner};
 use super::procfs::Process;
 
 #[derive(Serialize, Deserialize)]
@@ -48,7 +48,7 @@ impl Scratch {
         &self.folder
     }
 
-    pub(super) fn adopt(&mut self, process: Process, quit: Signal) -> Result<()> {
+    pub(super) fn track(&mut self, process: Process, quit: Signal) -> Result<()> {
         self.processes.push((process, quit.as_raw()));
         self.save()
     }
@@ -62,13 +62,13 @@ impl Scratch {
 
     /// Ends the processes, then removes the folder and last the claim.
     pub async fn remove(&self) -> Result<()> {
-        let all: Vec<Process> = self.processes.iter().flat_map(|(root, _)| root.family()).collect();
+        let all: Vec<Process> = self.processes.iter().flat_map(|(root, _)| root.tree()).collect();
         for &(root, quit) in &self.processes {
             root.signal(Signal::from_named_raw(quit).unwrap_or(Signal::KILL));
         }
         all.iter().for_each(|process| process.signal(Signal::CONT));
         if !ended(&all, Duration::from_secs(2)).await {
-            let all: Vec<Process> = all.iter().flat_map(|process| process.family()).collect();
+            let all: Vec<Process> = all.iter().flat_map(|process| process.tree()).collect();
             all.iter().for_each(|process| process.signal(Signal::KILL));
             ensure!(ended(&all, Duration::from_secs(30)).await, "a node's process cannot be ended");
         }
@@ -105,13 +105,13 @@ fn gone(removed: io::Result<()>) -> io::Result<()> {
     removed.or_else(|error| if error.kind() == ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-pub(super) async fn ended(processes: &[Process], patience: Duration) -> bool {
+pub(super) async fn ended(processes: &[Process], timeout: Duration) -> bool {
     let wait = async {
         while processes.iter().any(|process| process.is_alive()) {
             tokio::time::sleep(Duration::from_millis(20)).await;
         }
     };
-    tokio::time::timeout(patience, wait).await.is_ok()
+    tokio::time::timeout(timeout, wait).await.is_ok()
 }
 
 pub async fn remove_orphans() -> Result<Cleaned> {
@@ -125,12 +125,12 @@ pub async fn remove_orphans() -> Result<Cleaned> {
         let read =
             fs::read(&claim).ok().and_then(|json| serde_json::from_slice::<Scratch>(&json).ok());
         // A claim is only ever of the folder that has its own random name.
-        let is_sound = |scratch: &Scratch| scratch.folder.file_name() == claim.file_stem();
-        let Some(mut scratch) = read.filter(is_sound) else { continue };
+        let is_valid = |scratch: &Scratch| scratch.folder.file_name() == claim.file_stem();
+        let Some(mut scratch) = read.filter(is_valid) else { continue };
         let folder = format!("folder {}", scratch.folder.display());
-        let fate = scratch.owner.fate(&me);
-        if fate != Fate::Dead {
-            spared.push((folder, fate));
+        let liveness = scratch.owner.liveness(&me);
+        if liveness != Liveness::Dead {
+            spared.push((folder, liveness));
             continue;
         }
         scratch.claim = claim;

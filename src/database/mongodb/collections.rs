@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
 
-use super::connection::{Connection, Servers, documents_in};
+use super::connection::{MongoConnection, MongoServers, documents_in};
 use super::errors::plain;
 use super::observe::applied;
 use crate::workload::Store;
@@ -19,19 +19,22 @@ const BATCH_BYTES: usize = 8 << 20;
 const LOADER: &str = "-loader";
 const PAUSE: Duration = Duration::from_millis(50);
 
-pub struct Collections(pub Servers);
+pub struct Collections(pub MongoServers);
 
-pub struct Client {
-    pub connection: Connection,
+pub struct MongoClient {
+    pub connection: MongoConnection,
     pub collection: String,
 }
 
 impl Collections {
-    pub async fn client(&self, namespace: &str) -> Result<Client> {
-        Ok(Client { connection: self.0.connect(0, namespace).await?, collection: namespace.into() })
+    pub async fn client(&self, namespace: &str) -> Result<MongoClient> {
+        Ok(MongoClient {
+            connection: self.0.connect(0, namespace).await?,
+            collection: namespace.into(),
+        })
     }
 
-    pub async fn loader(&self, namespace: &str) -> Result<Connection> {
+    pub async fn loader(&self, namespace: &str) -> Result<MongoConnection> {
         self.0.connect(0, &format!("{namespace}{LOADER}")).await
     }
 
@@ -83,7 +86,7 @@ impl Collections {
         Ok(())
     }
 
-    async fn caught_up(&self, copy: usize) -> Result<Connection> {
+    async fn caught_up(&self, copy: usize) -> Result<MongoConnection> {
         let admin = self.0.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&admin).await;
@@ -93,7 +96,7 @@ impl Collections {
     }
 
     /// Waits until a follower has applied all that the primary has, which a majority need not.
-    async fn catch_up(&self, follower: &Connection) -> Result<()> {
+    async fn catch_up(&self, follower: &MongoConnection) -> Result<()> {
         let newest = applied(&self.0.admin(0).await?).await?;
         while applied(follower).await? < newest {
             tokio::time::sleep(PAUSE).await;
@@ -133,7 +136,7 @@ fn marked(pattern: &str) -> Document {
     doc! { "clientMetadata.driver.name": { "$regex": format!("[|]{pattern}$") } }
 }
 
-impl Client {
+impl MongoClient {
     /// A write to a missing id succeeds, with `n: 0`.
     pub async fn write(&self, command: RawDocumentBuf) -> Result<u64> {
         Ok(self.connection.write(command).await?.get_i32("n")? as u64)

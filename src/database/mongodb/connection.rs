@@ -16,7 +16,7 @@ use mongodb::{Client, Database};
 use serde_json::Value;
 use tokio::sync::{OnceCell, mpsc};
 
-use super::errors::{Failure, has_number, plain};
+use super::errors::{MongoError, has_number, plain};
 use super::url;
 use crate::database::conventions::{anonymous_name, operation_timeout};
 use crate::database::{Site, is_weakened};
@@ -29,7 +29,7 @@ const HEARTBEAT: Duration = Duration::from_secs(7 * 24 * 3600);
 const NO_SEARCH: [i32; 3] = [59, 115, 31082];
 
 /// The primary, then the followers that can be reached.
-pub struct Servers {
+pub struct MongoServers {
     names: Vec<String>,
     options: ClientOptions,
     /// The hosts with the primary first. A URL may list them in any order.
@@ -37,20 +37,20 @@ pub struct Servers {
     are_ours: bool,
 }
 
-pub struct Connection {
+pub struct MongoConnection {
     database: Database,
     write_concern: RawDocumentBuf,
 }
 
-impl Servers {
-    pub fn at(site: &Site) -> Result<Servers> {
+impl MongoServers {
+    pub fn at(site: &Site) -> Result<MongoServers> {
         match site {
             Site::Nodes { slots, password, .. } => {
                 let mut options = ClientOptions::default();
                 options.hosts = slots.iter().map(|slot| slot.address.into()).collect();
                 options.credential = Some(credential(OURS, "admin", password));
                 let names = slots.iter().map(|slot| slot.name.clone()).collect();
-                Ok(Servers {
+                Ok(MongoServers {
                     names,
                     ordered: options.hosts.clone().into(),
                     options,
@@ -60,14 +60,14 @@ impl Servers {
             Site::Url(text) => {
                 let options = url::options(text)?;
                 let names = (0..options.hosts.len()).map(anonymous).collect();
-                Ok(Servers { names, options, ordered: OnceCell::new(), are_ours: false })
+                Ok(MongoServers { names, options, ordered: OnceCell::new(), are_ours: false })
             }
             Site::Folder(_) => bail!("MongoDB is not embedded"),
         }
     }
 
     /// Logs in with the key file, as the nodes do among themselves. That needs no user, and may do all.
-    pub fn with_key(mut self, key: &str) -> Servers {
+    pub fn with_key(mut self, key: &str) -> MongoServers {
         self.options.credential = Some(credential("__system", "local", key));
         self
     }
@@ -91,12 +91,12 @@ impl Servers {
     }
 
     /// A connection of the harness's own, which is not counted as a client.
-    pub async fn admin(&self, server: usize) -> Result<Connection> {
+    pub async fn admin(&self, server: usize) -> Result<MongoConnection> {
         self.connect(server, "harness").await
     }
 
     /// The server lists the working socket, and no other, with `|mark` after its driver's name.
-    pub async fn connect(&self, server: usize, mark: &str) -> Result<Connection> {
+    pub async fn connect(&self, server: usize, mark: &str) -> Result<MongoConnection> {
         let hosts = self.ordered.get_or_try_init(|| self.primary_first()).await?;
         let opened = self.open(&hosts[server], mark).await;
         opened.with_context(|| format!("cannot connect to {}", self.names[server]))
@@ -122,7 +122,7 @@ impl Servers {
         bail!("no host of --url is the primary; name every member of the replica set")
     }
 
-    async fn open(&self, host: &ServerAddress, mark: &str) -> Result<Connection> {
+    async fn open(&self, host: &ServerAddress, mark: &str) -> Result<MongoConnection> {
         let mut options = self.options.clone();
         options.hosts = vec![host.clone()];
         options.direct_connection = Some(true);
@@ -151,7 +151,7 @@ impl Servers {
         // The monitor has introduced itself by now, so only the working socket gets the mark.
         client.append_metadata(DriverInfo::builder().name(mark).build()).map_err(plain)?;
         let database = client.database(name.as_deref().unwrap_or(OURS));
-        let connection = Connection { database, write_concern: write_concern() };
+        let connection = MongoConnection { database, write_concern: write_concern() };
         connection.ask(doc! { "ping": 1 }).await?;
         Ok(connection)
     }
@@ -175,7 +175,7 @@ fn write_concern() -> RawDocumentBuf {
     }
 }
 
-impl Connection {
+impl MongoConnection {
     /// How many operations match, and how many of the idle things that `kinds` asks for.
     pub async fn count(&self, kinds: Document, matching: Document) -> Result<u64> {
         let mut options = doc! { "allUsers": true };
@@ -262,7 +262,7 @@ fn acknowledged(reply: Document) -> Result<Document> {
         Some(error) => {
             let error = error.as_document().cloned().unwrap_or_default();
             let text = error.get_str("errmsg").unwrap_or("no reason was given");
-            let failure = Failure::numbered(error.get_i32("code").unwrap_or(0), text);
+            let failure = MongoError::numbered(error.get_i32("code").unwrap_or(0), text);
             Err(failure).context("the write was not acknowledged")
         }
         None => Ok(reply),

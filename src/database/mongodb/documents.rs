@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mongodb::bson::{RawDocumentBuf, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use super::connection::documents_in;
 use super::record::{decode, encode};
 use crate::model::Storage;
@@ -11,7 +11,7 @@ use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
 impl DocumentStore for Collections {
-    type Client = Client;
+    type Client = MongoClient;
 
     fn storage(&self) -> Storage {
         let note = "the timed call includes parsing a write's JSON text and writing it as raw BSON, \
@@ -29,7 +29,7 @@ impl DocumentStore for Collections {
         self.fill(namespace, rawdoc! { "create": namespace }, documents).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<MongoClient> {
         self.client(namespace).await
     }
 
@@ -48,7 +48,7 @@ impl DocumentStore for Collections {
     }
 }
 
-impl DocumentClient for Client {
+impl DocumentClient for MongoClient {
     type Found = RawDocumentBuf;
 
     async fn read(&mut self, id: u64) -> Result<Option<RawDocumentBuf>> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use mongodb::bson::{RawArrayBuf, RawDocument, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use crate::model::Storage;
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
 
@@ -13,7 +13,7 @@ fn targets(vertex: &RawDocument) -> Result<Vec<u64>> {
 }
 
 impl GraphStore for Collections {
-    type Walker = Client;
+    type Walker = MongoClient;
 
     fn graph_storage(&self) -> Storage {
         Storage::served(
@@ -35,7 +35,7 @@ impl GraphStore for Collections {
         self.fill(namespace, rawdoc! { "create": namespace }, vertices.map(vertex)).await
     }
 
-    async fn walker(&self, namespace: &str) -> Result<Client> {
+    async fn walker(&self, namespace: &str) -> Result<MongoClient> {
         self.client(namespace).await
     }
 
@@ -53,7 +53,7 @@ impl GraphStore for Collections {
     }
 }
 
-impl GraphClient for Client {
+impl GraphClient for MongoClient {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
         let collection = self.collection.as_str();
         let start = rawdoc! { "_id": from as i64 };

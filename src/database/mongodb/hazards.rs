@@ -4,7 +4,7 @@ use anyhow::Result;
 use mongodb::bson::{doc, rawdoc};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Servers};
+use super::connection::{MongoConnection, MongoServers};
 use crate::database::Demand;
 
 /// What an entry of the oplog adds to its record.
@@ -18,14 +18,14 @@ const WRITES_PER_CLIENT: u64 = 1000;
 const MOST_WRITES: u64 = 50_000;
 
 /// In bytes, but for the sockets.
-struct Needs {
+struct Footprint {
     sockets: u64,
     stored: u64,
     oplog: u64,
 }
 
-pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<String>> {
-    let needs = Needs::of(demand)?;
+pub async fn hazards(servers: &MongoServers, demand: &Demand<'_>) -> Result<Vec<String>> {
+    let needs = Footprint::of(demand)?;
     let mut found = Vec::new();
     for (server, name) in servers.names().iter().enumerate() {
         let facts = facts(&servers.admin(server).await?).await?;
@@ -37,8 +37,8 @@ pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<Strin
     Ok(found)
 }
 
-impl Needs {
-    fn of(demand: &Demand<'_>) -> Result<Needs> {
+impl Footprint {
+    fn of(demand: &Demand<'_>) -> Result<Footprint> {
         let mut oplog = 0u64;
         for case in &demand.cases {
             let alone = Demand::of(demand.family, vec![case])?;
@@ -51,12 +51,12 @@ impl Needs {
         }
         // The driver has a monitor beside each connection.
         let sockets = 2 * u64::from(demand.connections);
-        Ok(Needs { sockets, stored: demand.stored_bytes.saturating_mul(DISK_PER_BYTE), oplog })
+        Ok(Footprint { sockets, stored: demand.stored_bytes.saturating_mul(DISK_PER_BYTE), oplog })
     }
 }
 
 /// `clusterMonitor` may ask all of this. What a server does not answer is null.
-async fn facts(admin: &Connection) -> Result<Value> {
+async fn facts(admin: &MongoConnection) -> Result<Value> {
     let ask = async |command| admin.ask(command).await.unwrap_or_default();
     let profiler = admin.run(rawdoc! { "profile": -1 }).await.ok();
     Ok(json!({
@@ -72,7 +72,7 @@ async fn facts(admin: &Connection) -> Result<Value> {
 }
 
 /// The change streams on our database or on all, but for those that have a stage to filter with.
-async fn watchers(admin: &Connection) -> Result<u64> {
+async fn watchers(admin: &MongoConnection) -> Result<u64> {
     let matching = doc! {
         "cursor.originatingCommand.$db": { "$in": [admin.database(), "admin"] },
         // One on a collection has that collection's name here.
@@ -95,7 +95,7 @@ fn members_in(facts: &Value, states: &[&str]) -> (u64, u64) {
     (count, members.len() as u64 - count)
 }
 
-fn of_primary(facts: &Value, needs: &Needs) -> Vec<String> {
+fn of_primary(facts: &Value, needs: &Footprint) -> Vec<String> {
     let mut found = Vec::new();
     let free = number(&facts["status"]["connections"]["available"]);
     if let Some(free) = free.filter(|free| needs.sockets >= *free) {
@@ -130,7 +130,7 @@ fn of_primary(facts: &Value, needs: &Needs) -> Vec<String> {
     found
 }
 
-fn of_member(name: &str, facts: &Value, needs: &Needs) -> Vec<String> {
+fn of_member(name: &str, facts: &Value, needs: &Footprint) -> Vec<String> {
     let mut found = Vec::new();
     if number(&facts["watchers"]) > Some(0) {
         found.push(format!(
@@ -177,7 +177,7 @@ fn of_member(name: &str, facts: &Value, needs: &Needs) -> Vec<String> {
 mod tests {
     use super::*;
 
-    const NEEDS: Needs = Needs { sockets: 10, stored: 0, oplog: 400 };
+    const NEEDS: Footprint = Footprint { sockets: 10, stored: 0, oplog: 400 };
 
     #[test]
     fn a_full_oplog_spares_half_of_itself_unless_a_member_is_away() {

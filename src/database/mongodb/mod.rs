@@ -20,8 +20,8 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use self::collections::Collections;
-use self::connection::Servers;
-use self::errors::Failure;
+use self::connection::MongoServers;
+use self::errors::MongoError;
 use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
 use crate::workload::doc::Documents;
 use crate::workload::graph::Graphs;
@@ -46,7 +46,7 @@ impl Database for MongoDb {
     }
 
     async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&Servers::at(site)?).await
+        observe::observe(&MongoServers::at(site)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
@@ -54,40 +54,40 @@ impl Database for MongoDb {
     }
 
     async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&Servers::at(site)?, demand).await
+        hazards::hazards(&MongoServers::at(site)?, demand).await
     }
 
     async fn settle(&self, site: &Site) -> Result<()> {
         let Site::Nodes { password, .. } = site else { bail!("these are not our nodes") };
-        Collections(Servers::at(site)?.with_key(password)).checkpoint().await
+        Collections(MongoServers::at(site)?.with_key(password)).checkpoint().await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
-        Some(cause.downcast_ref::<Failure>()?.code.clone())
+        Some(cause.downcast_ref::<MongoError>()?.code.clone())
     }
 
     fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Documents::on(Collections(MongoServers::at(site)?))))
     }
 
     fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Documents::with_queries(Collections(MongoServers::at(site)?))))
     }
 
     fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Graphs::on(Collections(MongoServers::at(site)?))))
     }
 
     fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Streams::on(Collections(MongoServers::at(site)?))))
     }
 
     fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Series::on(Collections(MongoServers::at(site)?))))
     }
 
     fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Collections(Servers::at(site)?))))
+        Some(|site| Ok(Ycsb::on(Collections(MongoServers::at(site)?))))
     }
 
     fn lacks(&self, work: &str) -> Option<Lack> {
@@ -96,7 +96,8 @@ impl Database for MongoDb {
     }
 
     async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
-        let lacks = family == "vector" && !Servers::at(site)?.admin(0).await?.can_search().await?;
+        let lacks =
+            family == "vector" && !MongoServers::at(site)?.admin(0).await?.can_search().await?;
         Ok(lacks.then(|| "the server has no mongot process, which vector search needs".into()))
     }
 }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use mongodb::bson::doc;
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Servers, anonymous};
+use super::connection::{MongoConnection, MongoServers, anonymous};
 use crate::database::{Observation, text_of};
 use crate::model::{Durability, Member, ReplicaSet, Role, Server, StorageEngine};
 
@@ -30,7 +30,7 @@ const SETTINGS: [(&str, &str); 16] = [
     ("heartbeatIntervalMillis", "/set/config/settings/heartbeatIntervalMillis"),
 ];
 
-pub async fn observe(servers: &Servers) -> Result<Observation> {
+pub async fn observe(servers: &MongoServers) -> Result<Observation> {
     let admin = servers.admin(0).await?;
     let parameters = doc! {
         "getParameter": 1,
@@ -99,7 +99,7 @@ fn copies_and_voters(
     (copies.count().max(1), voters.collect())
 }
 
-fn describe(servers: &Servers, replies: &Value) -> Server {
+fn describe(servers: &MongoServers, replies: &Value) -> Server {
     let found = SETTINGS.iter().filter_map(|(name, at)| Some((name, replies.pointer(at)?)));
     let mut settings: BTreeMap<String, String> =
         found.map(|(name, value)| (name.to_string(), text_of(value))).collect();
@@ -109,7 +109,7 @@ fn describe(servers: &Servers, replies: &Value) -> Server {
 }
 
 /// An arbiter holds no copy, and a member in any other state does not keep up with one.
-fn followers(servers: &Servers, set: &Value) -> Vec<Member> {
+fn followers(servers: &MongoServers, set: &Value) -> Vec<Member> {
     let all = set["members"].as_array().into_iter().flatten();
     let member = |(index, member): (usize, &Value)| {
         let ours = member["name"].as_str().and_then(|address| servers.name_of(address));
@@ -122,7 +122,7 @@ fn followers(servers: &Servers, set: &Value) -> Vec<Member> {
 /// Adds to `links` each follower's process and how often that has begun to fetch the log. Also
 /// makes sure that what will be read back are different copies of the primary's data.
 async fn ask_followers(
-    servers: &Servers,
+    servers: &MongoServers,
     primary: &Value,
     links: &mut Vec<String>,
 ) -> Result<Vec<(Value, StorageEngine)>> {
@@ -148,7 +148,7 @@ async fn ask_followers(
 }
 
 /// The place in the log up to which a member's reads see every write.
-pub async fn applied(member: &Connection) -> Result<(u64, u64)> {
+pub async fn applied(member: &MongoConnection) -> Result<(u64, u64)> {
     let status = member.ask(doc! { "replSetGetStatus": 1 }).await?;
     let time = &status["optimes"]["appliedOpTime"]["ts"]["$timestamp"];
     time["t"].as_u64().zip(time["i"].as_u64()).context("there is no appliedOpTime")
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_debug_build_is_known_by_its_own_word() {
-        let servers = Servers::at(&Site::Url("mongodb://127.0.0.1".into())).unwrap();
+        let servers = MongoServers::at(&Site::Url("mongodb://127.0.0.1".into())).unwrap();
         for debug in [true, false] {
             let replies = json!({ "build": { "version": "8.3.7", "debug": debug } });
             assert_eq!(describe(&servers, &replies).debug_build, debug);

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use super::connection::documents_in;
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
@@ -35,7 +35,7 @@ impl QueryStore for Collections {
     }
 }
 
-impl QueryClient for Client {
+impl QueryClient for MongoClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<RawDocumentBuf>> {
         let batch = self.connection.answer(command(&self.collection, query)).await?;
         let rows = documents_in(&batch)?;

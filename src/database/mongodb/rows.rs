@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use mongodb::bson::raw::CString;
 use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore};
 
@@ -27,7 +27,7 @@ fn fields(document: &RawDocument) -> Result<Row> {
 }
 
 impl RowStore for Collections {
-    type Client = Client;
+    type Client = MongoClient;
 
     fn storage(&self) -> Storage {
         Storage::served("collection of BSON documents, with the key as _id", &["B-tree on _id"])
@@ -44,7 +44,7 @@ impl RowStore for Collections {
         self.fill(namespace, rawdoc! { "create": namespace }, documents).await
     }
 
-    async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, _: bool) -> Result<MongoClient> {
         self.client(namespace).await
     }
 
@@ -62,7 +62,7 @@ impl RowStore for Collections {
     }
 }
 
-impl Client {
+impl MongoClient {
     async fn find(
         &self,
         mut find: RawDocumentBuf,
@@ -77,7 +77,7 @@ impl Client {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for MongoClient {
     async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
         let find = rawdoc! { "find": self.collection.as_str(), "filter": { "_id": key }, "limit": 1, "singleBatch": true };
         Ok(self.find(find, field).await?.pop().map(|(_, row)| row))

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use mongodb::bson::{DateTime, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
@@ -53,7 +53,7 @@ fn command(collection: &str, Query { ask, series, from, to }: Query) -> RawDocum
 }
 
 impl SeriesStore for Collections {
-    type Client = Client;
+    type Client = MongoClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -70,7 +70,7 @@ impl SeriesStore for Collections {
         self.fill(namespace, create, points.map(encode).map(Ok)).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<MongoClient> {
         self.client(namespace).await
     }
 
@@ -83,7 +83,7 @@ impl SeriesStore for Collections {
     }
 }
 
-impl SeriesClient for Client {
+impl SeriesClient for MongoClient {
     async fn append(&mut self, point: Point) -> Result<u64> {
         self.insert(encode(point)).await
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use mongodb::bson::spec::BinarySubtype;
 use mongodb::bson::{Binary, RawDocument, RawDocumentBuf, rawdoc};
 
-use super::collections::{Client, Collections};
+use super::collections::{Collections, MongoClient};
 use super::errors::has_number;
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
@@ -28,7 +28,7 @@ fn decode(event: &RawDocument) -> Result<(Place, &[u8])> {
 }
 
 impl StreamStore for Collections {
-    type Client = Client;
+    type Client = MongoClient;
 
     fn storage(&self) -> Storage {
         Storage::served("collection of events, with stream and revision as _id", &["B-tree on _id"])
@@ -44,7 +44,7 @@ impl StreamStore for Collections {
         self.fill(namespace, rawdoc! { "create": namespace }, events).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<MongoClient> {
         self.client(namespace).await
     }
 
@@ -58,7 +58,7 @@ impl StreamStore for Collections {
     }
 }
 
-impl StreamClient for Client {
+impl StreamClient for MongoClient {
     async fn append(&mut self, at: Place, body: &[u8]) -> Result<bool> {
         match self.insert(encode(at, body.into())).await {
             Err(error) if has_number(&error, DUPLICATE_KEY) => Ok(false),

@@ -6,7 +6,7 @@ use mongodb::bson::{Document, doc};
 use rustix::process::Signal;
 
 use super::MongoDb;
-use super::connection::{Connection, OURS, Servers};
+use super::connection::{MongoConnection, MongoServers, OURS};
 use crate::database::{Settings, Site, Topology, text_of};
 use crate::model::{INVENTORY, Sizing};
 use crate::runtime::{Node, Slot};
@@ -65,7 +65,7 @@ impl Topology for MongoDb {
     }
 
     async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let admin = Servers::at(site)?.admin(0).await?;
+        let admin = MongoServers::at(site)?.admin(0).await?;
         let options = admin.ask(doc! { "getCmdLineOpts": 1 }).await?;
         let parameters = admin.ask(doc! { "getParameter": "*" }).await?;
         let reported = |name: &String| {
@@ -76,7 +76,7 @@ impl Topology for MongoDb {
     }
 
     async fn recovered(&self, site: &Site) -> Result<()> {
-        let servers = Servers::at(site)?;
+        let servers = MongoServers::at(site)?;
         let mut primaries = 0;
         for (node, name) in servers.names().iter().enumerate() {
             let hello = servers.admin(node).await?.ask(doc! { "hello": 1 }).await?;
@@ -133,7 +133,7 @@ impl Topology for MongoDb {
         let Site::Nodes { slots, password, under_fault, .. } = site else {
             bail!("these are not our nodes")
         };
-        let first = Servers::at(site)?.with_key(password).admin(0).await?;
+        let first = MongoServers::at(site)?.with_key(password).admin(0).await?;
         elect(&first, slots, *under_fault).await?;
         if first.ask(doc! { "usersInfo": OURS }).await?["users"][0].is_null() {
             let roles = vec![
@@ -148,7 +148,7 @@ impl Topology for MongoDb {
             return Ok(());
         }
         let status = first.ask(doc! { "replSetGetStatus": 1 }).await?;
-        let servers = Servers::at(site)?;
+        let servers = MongoServers::at(site)?;
         for (index, slot) in slots.iter().enumerate().skip(1) {
             let state = &status["members"][index]["stateStr"];
             ensure!(state == "SECONDARY", "{} is {state}", slot.name);
@@ -160,7 +160,7 @@ impl Topology for MongoDb {
 }
 
 /// Succeeds once the first node takes writes, which is some time after its state says PRIMARY.
-async fn elect(first: &Connection, slots: &[Slot], under_fault: bool) -> Result<()> {
+async fn elect(first: &MongoConnection, slots: &[Slot], under_fault: bool) -> Result<()> {
     let hello = first.ask(doc! { "hello": 1 }).await?;
     if hello["isWritablePrimary"] == true {
         return Ok(());

@@ -37,11 +37,11 @@ pub struct Page {
 
 #[derive(Deserialize)]
 struct Hits {
-    hits: Vec<Hit>,
+    hits: Vec<SearchHit>,
 }
 
 #[derive(Deserialize)]
-pub struct Hit {
+pub struct SearchHit {
     #[serde(rename = "_id")]
     pub id: String,
     #[serde(rename = "_source")]
@@ -72,7 +72,7 @@ impl Written {
 
 impl Page {
     /// A search that got only part of the way still answers 200.
-    pub fn hits(self) -> Result<Vec<Hit>> {
+    pub fn hits(self) -> Result<Vec<SearchHit>> {
         ensure!(!self.timed_out, "the search timed out");
         self.shards.all(1)?;
         Ok(self.hits.hits)

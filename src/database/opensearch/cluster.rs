@@ -8,7 +8,7 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::connection::{Connection, Endpoint};
+use super::connection::{HttpConnection, HttpEndpoint};
 use super::templates::ALIASED;
 use super::url;
 use crate::database::conventions::anonymous_name;
@@ -24,7 +24,7 @@ const PIN: &str = "index.routing.allocation.require._name";
 
 pub struct Cluster {
     /// All requests go here. On our own nodes it is the one with the primary shards.
-    pub endpoint: Endpoint,
+    pub endpoint: HttpEndpoint,
     pub replicas: usize,
     /// The nodes that dbassay started, the primary first. Empty with `--url`.
     pub own_nodes: Vec<String>,
@@ -33,7 +33,7 @@ pub struct Cluster {
 }
 
 #[derive(Deserialize)]
-pub struct State {
+pub struct ClusterState {
     pub cluster_manager_node: String,
     /// By id.
     pub nodes: BTreeMap<String, Peer>,
@@ -66,7 +66,7 @@ impl Cluster {
                 let login = Some((USER.into(), Some(password.clone())));
                 let settings = settings.clone().into_iter();
                 Ok(Cluster {
-                    endpoint: Endpoint { origin, login },
+                    endpoint: HttpEndpoint { origin, login },
                     replicas: if is_weakened() { 0 } else { slots.len() - 1 },
                     own_nodes: slots.iter().map(|slot| slot.name.clone()).collect(),
                     tuned: settings.filter(|(name, _)| name.starts_with(OF_INDEX)).collect(),
@@ -109,7 +109,12 @@ impl Cluster {
     }
 
     /// Makes an index in which only the key and `properties` are indexed. `spread` must follow.
-    pub async fn create(&self, admin: &Connection, index: &str, properties: Value) -> Result<()> {
+    pub async fn create(
+        &self,
+        admin: &HttpConnection,
+        index: &str,
+        properties: Value,
+    ) -> Result<()> {
         let mut settings = self.settings();
         // The only way to choose the primary's node is to allow no other at first.
         settings.extend(self.own_nodes.first().map(|name| (PIN.into(), name.clone())));
@@ -122,7 +127,7 @@ impl Cluster {
     }
 
     /// Waits for every copy, since a write is acknowledged without those that do not exist yet.
-    pub async fn spread(&self, admin: &Connection, index: &str) -> Result<()> {
+    pub async fn spread(&self, admin: &HttpConnection, index: &str) -> Result<()> {
         if !self.own_nodes.is_empty() && self.replicas > 0 {
             wait_for(admin, index, "wait_for_active_shards=1").await?;
             let path = format!("{index}/_settings");
@@ -133,7 +138,7 @@ impl Cluster {
     }
 
     /// The ids of the nodes that hold `copies`, if the index is still as it was made.
-    pub async fn holders(&self, admin: &Connection, index: &str) -> Result<Vec<String>> {
+    pub async fn holders(&self, admin: &HttpConnection, index: &str) -> Result<Vec<String>> {
         let found = index_settings(admin, index).await?;
         for (name, asked) in self.settings() {
             let value = found.get(&name).map_or("unset", String::as_str);
@@ -143,7 +148,7 @@ impl Cluster {
                 foreign(value)
             );
         }
-        let state = State::of(admin, index).await?;
+        let state = ClusterState::of(admin, index).await?;
         let mut holders: Vec<_> = (state.shards(index)?.into_iter())
             .filter(|shard| ["STARTED", "RELOCATING"].contains(&shard.state.as_str()))
             .filter_map(|shard| {
@@ -164,8 +169,8 @@ impl Cluster {
     }
 }
 
-impl State {
-    pub async fn of(admin: &Connection, index: &str) -> Result<State> {
+impl ClusterState {
+    pub async fn of(admin: &HttpConnection, index: &str) -> Result<ClusterState> {
         admin.get(&format!("_cluster/state/cluster_manager_node,nodes,routing_table/{index}")).await
     }
 
@@ -177,14 +182,17 @@ impl State {
 }
 
 /// An index's settings that are single values, with the defaults.
-pub async fn index_settings(admin: &Connection, index: &str) -> Result<BTreeMap<String, String>> {
+pub async fn index_settings(
+    admin: &HttpConnection,
+    index: &str,
+) -> Result<BTreeMap<String, String>> {
     let all: Value =
         admin.get(&format!("{index}/_settings?flat_settings&include_defaults")).await?;
     Ok(overlaid(&all[index], &["defaults", "settings"]))
 }
 
 /// The cluster's settings as the node that is asked has them, with the defaults.
-pub async fn cluster_settings(admin: &Connection) -> Result<BTreeMap<String, String>> {
+pub async fn cluster_settings(admin: &HttpConnection) -> Result<BTreeMap<String, String>> {
     let all: Value = admin.get("_cluster/settings?flat_settings&include_defaults").await?;
     Ok(overlaid(&all, &["defaults", "persistent", "transient"]))
 }
@@ -200,7 +208,7 @@ pub fn overlaid(groups: &Value, names: &[&str]) -> BTreeMap<String, String> {
     pairs.filter_map(|(name, value)| Some((name.clone(), value.as_str()?.into()))).collect()
 }
 
-async fn wait_for(admin: &Connection, index: &str, condition: &str) -> Result<()> {
+async fn wait_for(admin: &HttpConnection, index: &str, condition: &str) -> Result<()> {
     let path = format!("_cluster/health/{index}?{condition}&timeout=90s");
     let reply = admin.send(Method::GET, &path, None).await?;
     ensure!(

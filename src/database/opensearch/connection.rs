@@ -17,20 +17,20 @@ use tower::util::MapFutureLayer;
 use crate::database::conventions::operation_timeout;
 
 #[derive(Clone)]
-pub struct Endpoint {
+pub struct HttpEndpoint {
     /// Scheme, host and port.
     pub origin: String,
     pub login: Option<(String, Option<String>)>,
 }
 
-pub struct Connection {
+pub struct HttpConnection {
     http: Client,
-    endpoint: Endpoint,
+    endpoint: HttpEndpoint,
     has_dialled: Arc<AtomicBool>,
     is_waiting: AtomicBool,
 }
 
-pub struct Reply {
+pub struct HttpReply {
     pub status: StatusCode,
     pub body: Bytes,
 }
@@ -43,13 +43,13 @@ pub struct Exception {
     reason: String,
 }
 
-impl Endpoint {
+impl HttpEndpoint {
     pub fn has_tls(&self) -> bool {
         self.origin.starts_with("https:")
     }
 
     /// The socket is opened by the first request.
-    pub fn connection(&self) -> Result<Connection> {
+    pub fn connection(&self) -> Result<HttpConnection> {
         let has_dialled = Arc::new(AtomicBool::new(false));
         let used = has_dialled.clone();
         let one_socket = MapFutureLayer::new(move |connecting| {
@@ -66,7 +66,7 @@ impl Endpoint {
             .connect_timeout(operation_timeout())
             .tls_built_in_root_certs(self.has_tls())
             .connector_layer(one_socket);
-        Ok(Connection {
+        Ok(HttpConnection {
             http: http.build()?,
             endpoint: self.clone(),
             has_dialled,
@@ -88,8 +88,13 @@ async fn unless_again<T>(
     Err("the connection was lost, and a client does not reconnect".into())
 }
 
-impl Connection {
-    pub async fn send(&self, method: Method, path: &str, body: Option<String>) -> Result<Reply> {
+impl HttpConnection {
+    pub async fn send(
+        &self,
+        method: Method,
+        path: &str,
+        body: Option<String>,
+    ) -> Result<HttpReply> {
         let mut request = self.http.request(method, format!("{}/{path}", self.endpoint.origin));
         if let Some((user, password)) = &self.endpoint.login {
             request = request.basic_auth(user, password.as_ref());
@@ -99,7 +104,7 @@ impl Connection {
         }
         let exchange = async {
             let response = request.send().await?;
-            Ok(Reply { status: response.status(), body: response.bytes().await? })
+            Ok(HttpReply { status: response.status(), body: response.bytes().await? })
         };
         // Giving up on a request, as the quorum control does, closes its socket from our side.
         if self.is_waiting.swap(true, Ordering::Relaxed) {
@@ -135,7 +140,7 @@ impl Connection {
     }
 }
 
-impl Reply {
+impl HttpReply {
     pub fn json<T: DeserializeOwned>(&self) -> Result<T> {
         if !self.status.is_success() {
             return Err(self.refusal());
@@ -193,7 +198,7 @@ mod tests {
     use super::*;
 
     /// Gives every request but `/hang` the same answer, on as many sockets as are opened.
-    fn answering(head: &'static str, body: &'static str) -> Connection {
+    fn answering(head: &'static str, body: &'static str) -> HttpConnection {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let origin = format!("http://{}", listener.local_addr().unwrap());
         std::thread::spawn(move || {
@@ -209,10 +214,10 @@ mod tests {
                 }
             }
         });
-        Endpoint { origin, login: None }.connection().unwrap()
+        HttpEndpoint { origin, login: None }.connection().unwrap()
     }
 
-    async fn error(connection: &Connection, path: &str) -> String {
+    async fn error(connection: &HttpConnection, path: &str) -> String {
         format!("{:#}", connection.get::<Value>(path).await.unwrap_err())
     }
 

@@ -8,19 +8,19 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answers::{Hit, Written};
-use super::indexes::{Client, Indexes};
+use super::answers::{SearchHit, Written};
+use super::indexes::{IndexClient, Indexes};
 use crate::model::{Storage, foreign};
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
-pub enum Found {
+pub enum FoundDocument {
     Source(Bytes),
     Hit(Value),
 }
 
 impl DocumentStore for Indexes {
-    type Client = Client;
+    type Client = IndexClient;
 
     fn storage(&self) -> Storage {
         Storage::served("the _source of an index with one primary shard", &["_id"])
@@ -36,7 +36,7 @@ impl DocumentStore for Indexes {
         self.fill(namespace, json!({}), records).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<IndexClient> {
         self.client(namespace).await
     }
 
@@ -60,15 +60,16 @@ impl DocumentStore for Indexes {
     }
 }
 
-fn record(Hit { id, source }: Hit, visit: &mut impl FnMut(u64, Result<Fields>)) -> Result<()> {
+fn record(hit: SearchHit, visit: &mut impl FnMut(u64, Result<Fields>)) -> Result<()> {
+    let SearchHit { id, source } = hit;
     let key = id.parse().ok().filter(|key: &u64| key.to_string() == id);
     let key =
         key.with_context(|| format!("there is an extra record, {}", foreign(format!("{id:?}"))))?;
-    visit(key, Client::fields(&Found::Hit(source)));
+    visit(key, IndexClient::fields(&FoundDocument::Hit(source)));
     Ok(())
 }
 
-impl Client {
+impl IndexClient {
     pub async fn add_new(&self, id: impl Display, json: String) -> Result<u64> {
         self.write(Method::PUT, &format!("{}/_create/{id}", self.index), json, "created").await
     }
@@ -94,11 +95,11 @@ impl Client {
     }
 }
 
-impl DocumentClient for Client {
-    type Found = Found;
+impl DocumentClient for IndexClient {
+    type Found = FoundDocument;
 
-    async fn read(&mut self, id: u64) -> Result<Option<Found>> {
-        Ok(self.source(id, "").await?.map(Found::Source))
+    async fn read(&mut self, id: u64) -> Result<Option<FoundDocument>> {
+        Ok(self.source(id, "").await?.map(FoundDocument::Source))
     }
 
     async fn create(&mut self, id: u64, json: &str) -> Result<u64> {
@@ -114,17 +115,17 @@ impl DocumentClient for Client {
         self.remove(id).await
     }
 
-    fn fields(found: &Found) -> Result<Fields<'_>> {
+    fn fields(found: &FoundDocument) -> Result<Fields<'_>> {
         match found {
-            Found::Source(json) => Fields::parse(json),
-            Found::Hit(source) => Fields::deserialize(source).context("it is not a record"),
+            FoundDocument::Source(json) => Fields::parse(json),
+            FoundDocument::Hit(source) => Fields::deserialize(source).context("it is not a record"),
         }
     }
 
-    fn verbatim(found: &Found) -> Option<&[u8]> {
+    fn verbatim(found: &FoundDocument) -> Option<&[u8]> {
         match found {
-            Found::Source(json) => Some(json),
-            Found::Hit(_) => None,
+            FoundDocument::Source(json) => Some(json),
+            FoundDocument::Hit(_) => None,
         }
     }
 }

@@ -9,9 +9,9 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answers::{Hit, Page, Shards, Written};
+use super::answers::{Page, SearchHit, Shards, Written};
 use super::cluster::{Cluster, each_node};
-use super::connection::Connection;
+use super::connection::HttpConnection;
 use crate::workload::Store;
 
 /// Records in one request of the load or the readback.
@@ -25,8 +25,8 @@ pub struct Indexes {
     clients: Arc<()>,
 }
 
-pub struct Client {
-    pub connection: Connection,
+pub struct IndexClient {
+    pub connection: HttpConnection,
     pub index: String,
     pub copies: usize,
     _counted: Arc<()>,
@@ -37,12 +37,12 @@ impl Indexes {
         Indexes { cluster, clients: Arc::new(()) }
     }
 
-    pub fn admin(&self) -> Result<Connection> {
+    pub fn admin(&self) -> Result<HttpConnection> {
         self.cluster.endpoint.connection()
     }
 
     /// Runs `_refresh` or `_flush` on every copy.
-    pub async fn on_all(&self, admin: &Connection, index: &str, action: &str) -> Result<()> {
+    pub async fn on_all(&self, admin: &HttpConnection, index: &str, action: &str) -> Result<()> {
         let done = admin.post(&format!("{index}/{action}")).await?;
         Shards::deserialize(&done["_shards"])?
             .all(self.cluster.replicas + 1)
@@ -108,12 +108,12 @@ impl Indexes {
         }
     }
 
-    pub async fn client(&self, namespace: &str) -> Result<Client> {
+    pub async fn client(&self, namespace: &str) -> Result<IndexClient> {
         let connection = self.cluster.endpoint.connection()?;
         connection.get::<Value>("").await?;
         let copies = self.cluster.replicas + 1;
         let _counted = self.clients.clone();
-        Ok(Client { connection, index: namespace.into(), copies, _counted })
+        Ok(IndexClient { connection, index: namespace.into(), copies, _counted })
     }
 
     /// The query that a search is rewritten to, in Lucene's words.
@@ -129,7 +129,7 @@ impl Indexes {
         &self,
         namespace: &str,
         copy: usize,
-        visit: impl FnMut(Hit) -> Result<()>,
+        visit: impl FnMut(SearchHit) -> Result<()>,
     ) -> Result<()> {
         let admin = self.admin()?;
         let node = self.cluster.holders(&admin, namespace).await?.swap_remove(copy);
@@ -143,7 +143,7 @@ impl Indexes {
         &self,
         namespace: &str,
         preference: &str,
-        mut visit: impl FnMut(Hit) -> Result<()>,
+        mut visit: impl FnMut(SearchHit) -> Result<()>,
     ) -> Result<()> {
         let admin = self.admin()?;
         let path = format!("{namespace}/_search?scroll=5m&preference={preference}");
@@ -163,7 +163,7 @@ impl Indexes {
     }
 }
 
-impl Client {
+impl IndexClient {
     /// Returns the records that it affected. `wanted` is the server's word for success.
     pub async fn write(
         &self,
@@ -177,7 +177,7 @@ impl Client {
     }
 
     /// The hits and the aggregations.
-    pub async fn search(&self, body: &Value) -> Result<(Vec<Hit>, Value)> {
+    pub async fn search(&self, body: &Value) -> Result<(Vec<SearchHit>, Value)> {
         let mut page: Page =
             self.connection.call(Method::POST, &search_path(&self.index), body).await?;
         let aggregations = page.aggregations.take();
@@ -237,7 +237,7 @@ impl Store for Indexes {
 }
 
 /// Whether a write to an index is under way, as far as the user may see.
-async fn is_written(admin: &Connection, index: &str) -> Result<bool> {
+async fn is_written(admin: &HttpConnection, index: &str) -> Result<bool> {
     // An index that is being made has no task with its name, and is made before this is answered.
     admin.get_if_allowed("_cluster/health?wait_for_events=high&timeout=2s").await?;
     let path = "_tasks?detailed&group_by=none&actions=indices:data/write/*";

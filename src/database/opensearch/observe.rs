@@ -4,9 +4,10 @@ use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::cluster::{
-    Cluster, DURABILITY, REPLICAS, REPLICATION, State, cluster_settings, each_node, index_settings,
+    Cluster, ClusterState, DURABILITY, REPLICAS, REPLICATION, cluster_settings, each_node,
+    index_settings,
 };
-use super::connection::Connection;
+use super::connection::HttpConnection;
 use crate::database::{Observation, text_of};
 use crate::model::{Durability, Member, Role, Server};
 
@@ -42,7 +43,7 @@ pub async fn observe(cluster: &Cluster) -> Result<Observation> {
     let version = version.filter(|_| about["version"]["distribution"] == "opensearch");
     let version = format!("OpenSearch {}", version.context("the server is not OpenSearch")?);
 
-    let state = State::of(&admin, WITNESS).await?;
+    let state = ClusterState::of(&admin, WITNESS).await?;
     let mut links: Vec<_> = state.nodes.values().map(|node| node.ephemeral_id.clone()).collect();
     let (members, index) = if cluster.own_nodes.is_empty() {
         // Nothing may outlast a case on the user's server, so each index is checked as it is used.
@@ -79,7 +80,7 @@ pub async fn observe(cluster: &Cluster) -> Result<Observation> {
     Ok(Observation { server, members, durability: data_folders(&stats), links })
 }
 
-fn own_members(state: &State) -> Result<Vec<Member>> {
+fn own_members(state: &ClusterState) -> Result<Vec<Member>> {
     let shards = state.shards(WITNESS)?;
     let members = state.nodes.iter().map(|(id, node)| {
         let shard = shards.iter().find(|shard| shard.node.as_ref() == Some(id));
@@ -96,7 +97,7 @@ fn own_members(state: &State) -> Result<Vec<Member>> {
     Ok(members)
 }
 
-async fn users_members(cluster: &Cluster, admin: &Connection) -> Result<Vec<Member>> {
+async fn users_members(cluster: &Cluster, admin: &HttpConnection) -> Result<Vec<Member>> {
     let health: Value = admin.get("_cluster/health").await?;
     let nodes = health["number_of_data_nodes"].as_u64().unwrap_or(0);
     let replicas = cluster.replicas;

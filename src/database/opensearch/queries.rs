@@ -4,8 +4,8 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Method;
 use serde_json::{Value, json};
 
-use super::documents::Found;
-use super::indexes::{Client, Indexes};
+use super::documents::FoundDocument;
+use super::indexes::{IndexClient, Indexes};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{
@@ -61,11 +61,13 @@ impl QueryStore for Indexes {
     }
 }
 
-impl QueryClient for Client {
-    async fn query(&mut self, query: &Query) -> Result<Rows<Found>> {
+impl QueryClient for IndexClient {
+    async fn query(&mut self, query: &Query) -> Result<Rows<FoundDocument>> {
         let (hits, aggregations) = self.search(&search(query)).await?;
         if !matches!(query, Query::Complex { .. }) {
-            return Ok(Rows::Records(hits.into_iter().map(|hit| Found::Hit(hit.source)).collect()));
+            return Ok(Rows::Records(
+                hits.into_iter().map(|hit| FoundDocument::Hit(hit.source)).collect(),
+            ));
         }
         let group = |bucket: &Value| {
             Some(Group {

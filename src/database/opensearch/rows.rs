@@ -4,15 +4,15 @@ use anyhow::{Result, bail};
 use reqwest::Method;
 use serde_json::json;
 
-use super::answers::Hit;
-use super::indexes::{Client, Indexes};
+use super::answers::SearchHit;
+use super::indexes::{IndexClient, Indexes};
 use crate::model::{INVENTORY, Storage};
 use crate::workload::ycsb::{Row, RowClient, RowStore, from_json, from_text, to_json};
 
 pub const NO_SCAN: &str = "a search sees only what was refreshed, so a scan could not be current";
 
 impl RowStore for Indexes {
-    type Client = Client;
+    type Client = IndexClient;
 
     fn storage(&self) -> Storage {
         let note = "an update is a partial document, which the server itself merges again after a conflict";
@@ -29,7 +29,7 @@ impl RowStore for Indexes {
         self.fill(namespace, json!({}), records).await
     }
 
-    async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, _: bool) -> Result<IndexClient> {
         self.client(namespace).await
     }
 
@@ -39,7 +39,7 @@ impl RowStore for Indexes {
         copy: usize,
         mut visit: impl FnMut(&str, Result<Row>),
     ) -> Result<()> {
-        self.each_hit(namespace, copy, |Hit { id, source }| {
+        self.each_hit(namespace, copy, |SearchHit { id, source }| {
             visit(&id, from_json(source));
             Ok(())
         })
@@ -47,7 +47,7 @@ impl RowStore for Indexes {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for IndexClient {
     async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
         let only = field.map(|field| format!("&_source_includes={field}")).unwrap_or_default();
         self.source(key, &only).await?.map(|json| from_text(&json)).transpose()

@@ -5,13 +5,13 @@ use reqwest::Method;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::answers::Hit;
-use super::indexes::{Client, Indexes};
+use super::answers::SearchHit;
+use super::indexes::{IndexClient, Indexes};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
 #[derive(Deserialize)]
-struct Source {
+struct PointSource {
     id: i64,
     series: String,
     at: i64,
@@ -22,9 +22,9 @@ fn encode(point: Point) -> String {
     json!({ "id": point.id, "series": point.series.to_string(), "at": point.time, "value": point.value }).to_string()
 }
 
-fn point(hit: Hit) -> Result<Point> {
-    let Source { id, series, at, value } =
-        Source::deserialize(hit.source).context("a hit is no point")?;
+fn point(hit: SearchHit) -> Result<Point> {
+    let PointSource { id, series, at, value } =
+        PointSource::deserialize(hit.source).context("a hit is no point")?;
     Ok(Point { id, series: series.parse()?, time: at, value })
 }
 
@@ -56,7 +56,7 @@ fn search(Query { ask, series, from, to }: Query) -> Value {
 }
 
 impl SeriesStore for Indexes {
-    type Client = Client;
+    type Client = IndexClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -76,7 +76,7 @@ impl SeriesStore for Indexes {
         self.fill(namespace, properties, points.map(|point| (json!({}), encode(point)))).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<IndexClient> {
         self.client(namespace).await
     }
 
@@ -93,7 +93,7 @@ impl SeriesStore for Indexes {
     }
 }
 
-impl SeriesClient for Client {
+impl SeriesClient for IndexClient {
     async fn append(&mut self, point: Point) -> Result<u64> {
         self.write(Method::POST, &format!("{}/_doc", self.index), encode(point), "created").await
     }

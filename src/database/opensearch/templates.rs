@@ -5,14 +5,14 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::connection::Connection;
+use super::connection::HttpConnection;
 
 pub const ALIASED: &str = "an index template gives dbassay's indexes an alias, whose readers would \
                            get dbassay's records and whose writers may be refused; make its \
                            patterns leave out dbassay_*";
 
 /// Templates that the user may not read count as none.
-pub async fn add_an_alias(admin: &Connection) -> Result<bool> {
+pub async fn add_an_alias(admin: &HttpConnection) -> Result<bool> {
     let composable = admin.get_if_allowed("_index_template").await?;
     let components = admin.get_if_allowed("_component_template").await?;
     let legacy = admin.get_if_allowed("_template").await?;

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::OpenSearch;
-use super::cluster::{Cluster, OF_INDEX, State, USER, each_node, index_settings, overlaid};
+use super::cluster::{Cluster, ClusterState, OF_INDEX, USER, each_node, index_settings, overlaid};
 use super::observe::WITNESS;
 use crate::database::{Settings, Site, Topology};
 use crate::model::Sizing;
@@ -163,7 +163,7 @@ impl Topology for OpenSearch {
         let cluster = Cluster::at(site)?;
         let admin = cluster.endpoint.connection()?;
         let names = &cluster.own_nodes;
-        let state = State::of(&admin, WITNESS).await?;
+        let state = ClusterState::of(&admin, WITNESS).await?;
         ensure!(state.nodes.len() == names.len(), "{} nodes have joined", state.nodes.len());
         let manager = state.nodes.get(&state.cluster_manager_node).map(|node| &node.name);
         ensure!(manager == names.first(), "{} is not the cluster manager", names[0]);

@@ -2,14 +2,14 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::connection::Endpoint;
+use super::connection::HttpEndpoint;
 use crate::database::url::{self, decoded};
 
 const SHAPE: &str = "--url must look like http://HOST:9200 or https://USER@HOST:9200/?replicas=2, \
                      with one host, and any password percent-encoded";
 
 /// `password` serves where the URL has a user and no password.
-pub fn parse(text: &str, password: Option<String>) -> Result<(Endpoint, usize)> {
+pub fn parse(text: &str, password: Option<String>) -> Result<(HttpEndpoint, usize)> {
     let url = url::single_host(text, &["http", "https"]).context(SHAPE)?;
     ensure!(url.path() == "/" && url.fragment().is_none(), "{SHAPE}; it takes no path or index");
 
@@ -20,7 +20,7 @@ pub fn parse(text: &str, password: Option<String>) -> Result<(Endpoint, usize)> 
         user => Some((decoded(user)?, url::password(&url, password)?)),
     };
     ensure!(login.is_some() || url.password().is_none(), "--url has a password and no user");
-    Ok((Endpoint { origin: url.origin().ascii_serialization(), login }, replicas.unwrap_or(0)))
+    Ok((HttpEndpoint { origin: url.origin().ascii_serialization(), login }, replicas.unwrap_or(0)))
 }
 
 #[cfg(test)]

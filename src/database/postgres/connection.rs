@@ -25,7 +25,7 @@ pub const POOLER: &str = "--url leads to a connection pooler, such as PgBouncer,
     dbassay's settings and prepared statements to other clients; name PostgreSQL's own port";
 
 /// The primary, then the standbys that can be reached.
-pub struct Servers {
+pub struct PgServers {
     named: Vec<(String, Config)>,
     tls: MakeRustlsConnect,
     pub are_ours: bool,
@@ -35,7 +35,7 @@ pub struct Servers {
     pub backends: Mutex<Vec<(String, String)>>,
 }
 
-pub struct Connection {
+pub struct PgConnection {
     client: Client,
     warnings: Arc<Warnings>,
     _socket: AbortOnDropHandle<()>,
@@ -48,8 +48,8 @@ struct Warnings {
     doubt: OnceLock<String>,
 }
 
-impl Servers {
-    pub fn at(site: &Site) -> Result<Servers> {
+impl PgServers {
+    pub fn at(site: &Site) -> Result<PgServers> {
         let (named, keywords) = match site {
             Site::Nodes { slots, password, .. } => {
                 let named = slots.iter().map(|slot| {
@@ -72,7 +72,7 @@ impl Servers {
             Site::Folder(_) => bail!("PostgreSQL is not embedded"),
         };
         let are_ours = matches!(site, Site::Nodes { .. });
-        Ok(Servers {
+        Ok(PgServers {
             named,
             tls: tls::connector(&keywords)?,
             are_ours,
@@ -90,7 +90,7 @@ impl Servers {
     }
 
     /// A connection of the harness's own, which is not counted as a client.
-    pub async fn admin(&self, server: usize) -> Result<Connection> {
+    pub async fn admin(&self, server: usize) -> Result<PgConnection> {
         let admin = self.open(server, HARNESS, "").await?;
         if !self.are_ours {
             // A simple query, since a prepared one would stay behind on a pooler's connection.
@@ -103,7 +103,7 @@ impl Servers {
         Ok(admin)
     }
 
-    pub async fn connect(&self, server: usize, application: &str) -> Result<Connection> {
+    pub async fn connect(&self, server: usize, application: &str) -> Result<PgConnection> {
         self.connect_with(server, application, &[]).await
     }
 
@@ -113,7 +113,7 @@ impl Servers {
         server: usize,
         application: &str,
         settings: &[(&str, &str)],
-    ) -> Result<Connection> {
+    ) -> Result<PgConnection> {
         // A role may hide warnings, and only one of those tells that a commit has a single copy.
         let all = [("client_min_messages", "warning")].iter().chain(settings);
         let escaped = |value: &str| value.replace('\\', "\\\\").replace(' ', "\\ ");
@@ -122,7 +122,7 @@ impl Servers {
         self.open(server, application, &options).await
     }
 
-    async fn open(&self, server: usize, application: &str, options: &str) -> Result<Connection> {
+    async fn open(&self, server: usize, application: &str, options: &str) -> Result<PgConnection> {
         let (name, mut config) = self.named[server].clone();
         if !options.is_empty() {
             config.options(format!("{}{options}", config.get_options().unwrap_or_default()));
@@ -157,7 +157,7 @@ impl Servers {
             }
         };
         let _socket = AbortOnDropHandle::new(tokio::spawn(pump));
-        Ok(Connection { client, warnings, _socket })
+        Ok(PgConnection { client, warnings, _socket })
     }
 }
 
@@ -182,7 +182,7 @@ impl Warnings {
     }
 }
 
-impl Connection {
+impl PgConnection {
     /// When its wait for a standby is cancelled, a commit with one copy reports success and a
     /// mere warning. So a write that comes with a warning is not acknowledged.
     pub fn unless_warned(&self) -> Result<()> {
@@ -217,7 +217,7 @@ impl Connection {
     }
 }
 
-impl Deref for Connection {
+impl Deref for PgConnection {
     type Target = Client;
 
     fn deref(&self) -> &Client {

@@ -7,15 +7,15 @@ use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
 use tokio_postgres::{Row, Statement};
 
-use super::connection::Connection;
+use super::connection::PgConnection;
 use super::statements::statements;
-use super::tables::{Converted, Tables, Value, unsigned};
+use super::tables::{Converted, CopyValue, Tables, unsigned};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
-pub struct Client {
-    pub connection: Connection,
+pub struct PgDocumentClient {
+    pub connection: PgConnection,
     /// In the order of `statements`.
     pub queries: Vec<Statement>,
     read: Statement,
@@ -25,7 +25,7 @@ pub struct Client {
 }
 
 impl DocumentStore for Tables {
-    type Client = Client;
+    type Client = PgDocumentClient;
 
     fn storage(&self) -> Storage {
         Storage::served("table (id bigint PRIMARY KEY, body jsonb)", &["B-tree on id"])
@@ -37,15 +37,15 @@ impl DocumentStore for Tables {
         namespace: &str,
         records: impl Iterator<Item = (u64, String)>,
     ) -> Result<()> {
-        let row = |(id, json)| -> [Value; 2] { [Box::new(id as i64), Box::new(Jsonb(json))] };
+        let row = |(id, json)| -> [CopyValue; 2] { [Box::new(id as i64), Box::new(Jsonb(json))] };
         let columns = "(id bigint PRIMARY KEY, body jsonb NOT NULL)";
         self.fill(namespace, "documents", columns, records.map(row)).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<PgDocumentClient> {
         let connection = self.0.connect(0, namespace).await?;
         let table = format!("{namespace}.documents");
-        Ok(Client {
+        Ok(PgDocumentClient {
             queries: connection.prepare_all(statements(namespace)).await?,
             read: connection.prepare(&format!("SELECT body FROM {table} WHERE id = $1")).await?,
             create: connection.prepare(&format!("INSERT INTO {table} VALUES ($1, $2)")).await?,
@@ -64,14 +64,14 @@ impl DocumentStore for Tables {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         self.each_row(copy, &format!("SELECT body, id FROM {namespace}.documents"), |row| {
-            visit(unsigned(row, 1)?, Client::fields(row));
+            visit(unsigned(row, 1)?, PgDocumentClient::fields(row));
             Ok(())
         })
         .await
     }
 }
 
-impl DocumentClient for Client {
+impl DocumentClient for PgDocumentClient {
     type Found = Row;
 
     async fn read(&mut self, id: u64) -> Result<Option<Row>> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::connection::Servers;
+use super::connection::PgServers;
 use crate::model::Scripts;
 
 /// Each can weaken a write or hide that it was weakened, and leave no trace afterwards.
@@ -31,7 +31,7 @@ const FOUND: &str = "
 
 /// Why the writes in a namespace may not have had the guarantee of the server's settings.
 pub async fn doubt(
-    servers: &Servers,
+    servers: &PgServers,
     namespace: &str,
     scripts: Option<&Scripts>,
 ) -> Result<Option<String>> {

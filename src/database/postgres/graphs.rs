@@ -3,13 +3,13 @@
 use anyhow::Result;
 use tokio_postgres::Statement;
 
-use super::connection::Connection;
-use super::tables::{Tables, Value, explain, unsigned};
+use super::connection::PgConnection;
+use super::tables::{CopyValue, Tables, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
 
-pub struct Client {
-    connection: Connection,
+pub struct PgGraphClient {
+    connection: PgConnection,
     /// In the order of `Walk`.
     walks: Vec<Statement>,
 }
@@ -28,7 +28,7 @@ fn statement(namespace: &str, walk: Walk) -> String {
 }
 
 impl GraphStore for Tables {
-    type Walker = Client;
+    type Walker = PgGraphClient;
 
     fn graph_storage(&self) -> Storage {
         Storage::served("table (source bigint, target bigint)", &["B-tree on source and target"])
@@ -41,17 +41,17 @@ impl GraphStore for Tables {
         vertices: impl Iterator<Item = (u64, Vec<u64>)>,
     ) -> Result<()> {
         let edges = vertices.flat_map(|(from, targets)| {
-            targets.into_iter().map(move |to| [from, to].map(|id| Box::new(id as i64) as Value))
+            targets.into_iter().map(move |to| [from, to].map(|id| Box::new(id as i64) as CopyValue))
         });
         let definition =
             "(source bigint, target bigint, CONSTRAINT by_source PRIMARY KEY (source, target))";
         self.fill(namespace, "edges", definition, edges).await
     }
 
-    async fn walker(&self, namespace: &str) -> Result<Client> {
+    async fn walker(&self, namespace: &str) -> Result<PgGraphClient> {
         let connection = self.0.connect(0, namespace).await?;
         let walks = [Walk::Neighbors, Walk::Traverse].map(|walk| statement(namespace, walk));
-        Ok(Client { walks: connection.prepare_all(walks).await?, connection })
+        Ok(PgGraphClient { walks: connection.prepare_all(walks).await?, connection })
     }
 
     async fn explain_walk(&self, namespace: &str, walk: Walk) -> Result<Option<QueryPlan>> {
@@ -78,7 +78,7 @@ fn ids(array: Vec<i64>) -> Vec<u64> {
     array.into_iter().map(|id| id as u64).collect()
 }
 
-impl GraphClient for Client {
+impl GraphClient for PgGraphClient {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
         let row = self.connection.query_one(&self.walks[walk as usize], &[&(from as i64)]).await?;
         Ok(ids(row.try_get(0)?))

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::connection::{Connection, POOLER, Servers, is_pooler};
+use super::connection::{POOLER, PgConnection, PgServers, is_pooler};
 use crate::database::Demand;
 
 /// Bytes of log for a byte of records, with indexes and whole pages after a checkpoint.
@@ -34,7 +34,7 @@ const HISTORY: &str = "
         greatest((SELECT count(*) FROM df.instances), pg_stat_get_live_tuples(oid), reltuples::bigint)
     FROM pg_class WHERE oid = 'df.instances'::regclass";
 
-pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<String>> {
+pub async fn hazards(servers: &PgServers, demand: &Demand<'_>) -> Result<Vec<String>> {
     let admin = match servers.admin(0).await {
         Err(error) if is_pooler(&error) => return Ok(vec![POOLER.into()]),
         admin => admin?,
@@ -85,7 +85,7 @@ pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<Strin
     Ok(found)
 }
 
-async fn pruned_history(admin: &Connection, demand: &Demand<'_>) -> Result<Option<String>> {
+async fn pruned_history(admin: &PgConnection, demand: &Demand<'_>) -> Result<Option<String>> {
     let history = admin.query_one(HISTORY, &[]).await?;
     let prunes = history.get::<_, bool>(0);
     let there = history.get::<_, i64>(1) as u64;

@@ -23,7 +23,7 @@ mod workflows;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use self::connection::{Servers, is_pooler};
+use self::connection::{PgServers, is_pooler};
 use self::tables::Tables;
 use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
 use crate::model::Scripts;
@@ -54,19 +54,19 @@ impl Database for Postgres {
     }
 
     async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&Servers::at(site)?).await
+        observe::observe(&PgServers::at(site)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        Servers::at(&Site::Url(url.into())).map(drop)
+        PgServers::at(&Site::Url(url.into())).map(drop)
     }
 
     async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&Servers::at(site)?, demand).await
+        hazards::hazards(&PgServers::at(site)?, demand).await
     }
 
     async fn settle(&self, site: &Site) -> Result<()> {
-        Tables(Servers::at(site)?).checkpoint().await
+        Tables(PgServers::at(site)?).checkpoint().await
     }
 
     async fn doubt(
@@ -75,7 +75,7 @@ impl Database for Postgres {
         namespace: &str,
         scripts: Option<&Scripts>,
     ) -> Result<Option<String>> {
-        doubts::doubt(&Servers::at(site)?, namespace, scripts).await
+        doubts::doubt(&PgServers::at(site)?, namespace, scripts).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -89,43 +89,43 @@ impl Database for Postgres {
     }
 
     fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Documents::on(Tables(PgServers::at(site)?))))
     }
 
     fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Documents::with_queries(Tables(PgServers::at(site)?))))
     }
 
     fn vectors(&self) -> Option<Opener> {
-        Some(|site| Ok(Vectors::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Vectors::on(Tables(PgServers::at(site)?))))
     }
 
     fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Graphs::on(Tables(PgServers::at(site)?))))
     }
 
     fn queues(&self) -> Option<Opener> {
-        Some(|site| Ok(Queues::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Queues::on(Tables(PgServers::at(site)?))))
     }
 
     fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Streams::on(Tables(PgServers::at(site)?))))
     }
 
     fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Series::on(Tables(PgServers::at(site)?))))
     }
 
     fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Ycsb::on(Tables(PgServers::at(site)?))))
     }
 
     fn scripts(&self) -> Option<Opener> {
-        Some(|site| Ok(Sql::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Sql::on(Tables(PgServers::at(site)?))))
     }
 
     fn workflows(&self) -> Option<Opener> {
-        Some(|site| Ok(Workflows::on(Tables(Servers::at(site)?))))
+        Some(|site| Ok(Workflows::on(Tables(PgServers::at(site)?))))
     }
 
     fn lacks(&self, work: &str) -> Option<Lack> {
@@ -135,8 +135,8 @@ impl Database for Postgres {
 
     async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
         let missing = match family {
-            "vector" => vectors::missing(&Servers::at(site)?).await,
-            "workflow" => workflows::missing(&Servers::at(site)?).await,
+            "vector" => vectors::missing(&PgServers::at(site)?).await,
+            "workflow" => workflows::missing(&PgServers::at(site)?).await,
             _ => Ok(None),
         };
         // The preflight comes next, and refuses a pooler.

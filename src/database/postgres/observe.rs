@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
 
-use super::connection::{Connection, Servers};
+use super::connection::{PgConnection, PgServers};
 use crate::database::Observation;
 use crate::judge::synchronous_standbys;
 use crate::model::{Durability, Member, Role, Server, Standbys};
@@ -42,7 +42,7 @@ const ABOUT: &str = "
         EXISTS (SELECT FROM pg_stat_replication) AS has_followers
     FROM pg_control_system()";
 
-pub async fn observe(servers: &Servers) -> Result<Observation> {
+pub async fn observe(servers: &PgServers) -> Result<Observation> {
     let admin = servers.admin(0).await?;
     let about = admin.query_one(ABOUT, &[]).await?;
     let is_standby: bool = about.get("is_standby");
@@ -76,7 +76,7 @@ pub async fn observe(servers: &Servers) -> Result<Observation> {
 }
 
 /// `connected` is how many the primary has.
-async fn ask_standbys(servers: &Servers, system: i64, connected: usize) -> Result<Standbys> {
+async fn ask_standbys(servers: &PgServers, system: i64, connected: usize) -> Result<Standbys> {
     let mut seen = BTreeSet::<String>::new();
     let mut unflushed = 0;
     let mut cascades = false;
@@ -100,7 +100,7 @@ async fn ask_standbys(servers: &Servers, system: i64, connected: usize) -> Resul
     Ok(Standbys { unseen, unflushed, subscribers: 0 })
 }
 
-async fn subscribers(admin: &Connection, names: &[String]) -> Result<usize> {
+async fn subscribers(admin: &PgConnection, names: &[String]) -> Result<usize> {
     let all = admin.query(SUBSCRIBERS, &[]).await?;
     let is_named = |name: Option<String>| name.is_some_and(|name| names.contains(&name));
     Ok(all.iter().filter(|row| is_wild(names) || is_named(row.get(0))).count())

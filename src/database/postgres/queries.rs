@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::documents::Client;
+use super::documents::PgDocumentClient;
 use super::statements::{NUMBER, WORDS, bind, statements};
 use super::tables::{Tables, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
@@ -35,7 +35,7 @@ impl QueryStore for Tables {
     }
 }
 
-impl QueryClient for Client {
+impl QueryClient for PgDocumentClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<Self::Found>> {
         let (statement, parameters) = bind(query);
         let parameters: Vec<_> = parameters.iter().map(Box::as_ref).collect();

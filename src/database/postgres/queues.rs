@@ -3,20 +3,20 @@
 use anyhow::Result;
 use tokio_postgres::Statement;
 
-use super::connection::Connection;
+use super::connection::PgConnection;
 use super::tables::Tables;
 use crate::model::Storage;
 use crate::workload::queue::{Delivery, QueueClient, QueueStore};
 
-pub struct Client {
-    connection: Connection,
+pub struct PgQueueClient {
+    connection: PgConnection,
     publish: Statement,
     receive: Statement,
     acknowledge: Statement,
 }
 
 impl QueueStore for Tables {
-    type Client = Client;
+    type Client = PgQueueClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -50,12 +50,12 @@ impl QueueStore for Tables {
         Ok(self.0.admin(0).await?.batch_execute(&create).await?)
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<PgQueueClient> {
         let connection = self.0.connect(0, namespace).await?;
         let table = format!("{namespace}.messages");
         // Statistics call the table tiny, while its dead rows grow until the next vacuum.
         connection.batch_execute("SET enable_seqscan = off").await?;
-        Ok(Client {
+        Ok(PgQueueClient {
             publish: connection.prepare(&format!("INSERT INTO {table} (body) VALUES ($1)")).await?,
             receive: connection
                 .prepare(&format!("SELECT id, body FROM {namespace}.receive()"))
@@ -77,7 +77,7 @@ impl QueueStore for Tables {
     }
 }
 
-impl QueueClient for Client {
+impl QueueClient for PgQueueClient {
     type Receipt = i64;
 
     async fn publish(&mut self, body: &[u8]) -> Result<u64> {

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use tokio_postgres::Statement;
 
-use super::connection::Connection;
+use super::connection::PgConnection;
 use super::documents::Jsonb;
-use super::tables::{Tables, Value};
+use super::tables::{CopyValue, Tables};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore, Undecoded, from_text, to_json};
 
@@ -13,8 +13,8 @@ use crate::workload::ycsb::{Row, RowClient, RowStore, Undecoded, from_text, to_j
 const BODY: &str =
     "CASE WHEN $2::text IS NULL THEN body ELSE jsonb_build_object($2, body -> $2) END";
 
-pub struct Client {
-    connection: Connection,
+pub struct PgRowClient {
+    connection: PgConnection,
     get: Statement,
     add: Statement,
     set: Statement,
@@ -29,7 +29,7 @@ fn fields(row: &tokio_postgres::Row) -> Result<Row> {
 }
 
 impl RowStore for Tables {
-    type Client = Client;
+    type Client = PgRowClient;
 
     fn storage(&self) -> Storage {
         Storage::served("table (key text PRIMARY KEY, body jsonb)", &["B-tree on key"])
@@ -42,16 +42,17 @@ impl RowStore for Tables {
         _: bool,
         rows: impl Iterator<Item = (String, Row)>,
     ) -> Result<()> {
-        let row = |(key, row)| -> [Value; 2] { [Box::new(key), Box::new(Jsonb(to_json(&row)))] };
+        let row =
+            |(key, row)| -> [CopyValue; 2] { [Box::new(key), Box::new(Jsonb(to_json(&row)))] };
         let columns = r#"(key text COLLATE "C" PRIMARY KEY, body jsonb NOT NULL)"#;
         self.fill(namespace, "usertable", columns, rows.map(row)).await
     }
 
-    async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, _: bool) -> Result<PgRowClient> {
         let connection = self.0.connect(0, namespace).await?;
         let table = format!("{namespace}.usertable");
         let prepare = async |sql: String| connection.prepare(&sql).await;
-        Ok(Client {
+        Ok(PgRowClient {
             get: prepare(format!("SELECT {BODY} FROM {table} WHERE key = $1")).await?,
             add: prepare(format!("INSERT INTO {table} VALUES ($1, $2)")).await?,
             set: prepare(format!("UPDATE {table} SET body = body || $2 WHERE key = $1")).await?,
@@ -79,7 +80,7 @@ impl RowStore for Tables {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for PgRowClient {
     fn encode(&mut self, fields: &Row) {
         self.encoded = Jsonb(to_json(fields));
     }

@@ -12,26 +12,26 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
 use tokio_postgres::{SimpleQueryMessage, Statement};
 
-use super::connection::Connection;
+use super::connection::PgConnection;
 use super::tables::{BACKEND, Converted, Tables};
 use crate::model::foreign;
 use crate::workload::sql::{Row, SqlClient, SqlStore};
 
-pub struct Client {
-    pub connection: Connection,
+pub struct PgScriptClient {
+    pub connection: PgConnection,
     pub namespace: String,
     isolated: bool,
     statements: HashMap<usize, Statement>,
 }
 
 impl SqlStore for Tables {
-    type Client = Client;
+    type Client = PgScriptClient;
 
     async fn create(&self, namespace: &str) -> Result<()> {
         Ok(self.0.admin(0).await?.batch_execute(&format!("CREATE SCHEMA {namespace}")).await?)
     }
 
-    async fn connect(&self, namespace: &str, isolated: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, isolated: bool) -> Result<PgScriptClient> {
         let usual = if isolated { "" } else { self.usual_path().await? };
         let path = if usual.is_empty() { namespace.into() } else { format!("{namespace},{usual}") };
         let connection = self.0.connect_with(0, namespace, &[("search_path", &path)]).await?;
@@ -40,7 +40,7 @@ impl SqlStore for Tables {
         self.0.backends.lock().expect("no holder can panic").push((namespace.into(), backend));
         let namespace = namespace.into();
         let statements = HashMap::new();
-        Ok(Client { connection, namespace, isolated, statements })
+        Ok(PgScriptClient { connection, namespace, isolated, statements })
     }
 
     async fn in_transaction(&self, namespace: &str) -> Result<u32> {
@@ -68,7 +68,7 @@ impl Tables {
     }
 }
 
-impl Client {
+impl PgScriptClient {
     /// Says why a name that works elsewhere does not work here.
     fn explained(&self, error: anyhow::Error) -> anyhow::Error {
         let unknown =
@@ -84,7 +84,7 @@ impl Client {
     }
 }
 
-impl SqlClient for Client {
+impl SqlClient for PgScriptClient {
     async fn simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>> {
         self.send_simple(sql, captures).await.map_err(|error| self.explained(error))
     }
@@ -101,7 +101,7 @@ impl SqlClient for Client {
     }
 }
 
-impl Client {
+impl PgScriptClient {
     async fn send_simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>> {
         let mut messages = pin!(self.connection.simple_query_raw(sql).await?);
         let mut rows = Vec::new();

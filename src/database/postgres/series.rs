@@ -5,13 +5,13 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::Result;
 use tokio_postgres::{Row, Statement};
 
-use super::connection::Connection;
-use super::tables::{Tables, Value, explain};
+use super::connection::PgConnection;
+use super::tables::{CopyValue, Tables, explain};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
-pub struct Client {
-    connection: Connection,
+pub struct PgSeriesClient {
+    connection: PgConnection,
     append: Statement,
     /// In the order of `Ask`.
     queries: Vec<Statement>,
@@ -58,7 +58,7 @@ fn window(row: &Row) -> Result<Window> {
 }
 
 impl SeriesStore for Tables {
-    type Client = Client;
+    type Client = PgSeriesClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -72,7 +72,7 @@ impl SeriesStore for Tables {
             "(id bigint NOT NULL, series bigint NOT NULL, at timestamptz NOT NULL, value bigint NOT NULL);
              CREATE INDEX by_time ON {namespace}.points (series, at, id) INCLUDE (value)"
         );
-        let row = |point: Point| -> [Value; 4] {
+        let row = |point: Point| -> [CopyValue; 4] {
             [
                 Box::new(point.id),
                 Box::new(point.series),
@@ -83,11 +83,11 @@ impl SeriesStore for Tables {
         self.fill(namespace, "points", &definition, points.map(row)).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<PgSeriesClient> {
         let connection = self.0.connect(0, namespace).await?;
         let queries = connection.prepare_all(Ask::ALL.map(|ask| statement(namespace, ask))).await?;
         let append = format!("INSERT INTO {namespace}.points VALUES ($1, $2, $3, $4)");
-        Ok(Client { append: connection.prepare(&append).await?, queries, connection })
+        Ok(PgSeriesClient { append: connection.prepare(&append).await?, queries, connection })
     }
 
     async fn explain(&self, namespace: &str, query: Query) -> Result<Option<QueryPlan>> {
@@ -104,7 +104,7 @@ impl SeriesStore for Tables {
     }
 }
 
-impl SeriesClient for Client {
+impl SeriesClient for PgSeriesClient {
     async fn append(&mut self, point: Point) -> Result<u64> {
         self.connection
             .write(&self.append, &[&point.id, &point.series, &time(point.time), &point.value])

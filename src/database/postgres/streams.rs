@@ -3,22 +3,22 @@
 use anyhow::Result;
 use tokio_postgres::Statement;
 
-use super::connection::Connection;
-use super::tables::{Tables, Value, unsigned};
+use super::connection::PgConnection;
+use super::tables::{CopyValue, Tables, unsigned};
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
 
 const COLUMNS: &str =
     "(stream bigint, revision bigint, body bytea NOT NULL, PRIMARY KEY (stream, revision))";
 
-pub struct Client {
-    connection: Connection,
+pub struct PgStreamClient {
+    connection: PgConnection,
     append: Statement,
     read: Statement,
 }
 
 impl StreamStore for Tables {
-    type Client = Client;
+    type Client = PgStreamClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -33,20 +33,20 @@ impl StreamStore for Tables {
         namespace: &str,
         events: impl Iterator<Item = (Place, Vec<u8>)>,
     ) -> Result<()> {
-        let row = |(at, body): (Place, Vec<u8>)| -> [Value; 3] {
+        let row = |(at, body): (Place, Vec<u8>)| -> [CopyValue; 3] {
             [Box::new(at.stream as i64), Box::new(at.revision as i64), Box::new(body)]
         };
         self.fill(namespace, "events", COLUMNS, events.map(row)).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<PgStreamClient> {
         let connection = self.0.connect(0, namespace).await?;
         let append =
             format!("INSERT INTO {namespace}.events VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let read = format!(
             "SELECT revision, body FROM {namespace}.events WHERE stream = $1 AND revision >= $2 ORDER BY revision LIMIT {PAGE}"
         );
-        Ok(Client {
+        Ok(PgStreamClient {
             append: connection.prepare(&append).await?,
             read: connection.prepare(&read).await?,
             connection,
@@ -69,7 +69,7 @@ impl StreamStore for Tables {
     }
 }
 
-impl StreamClient for Client {
+impl StreamClient for PgStreamClient {
     async fn append(&mut self, at: Place, body: &[u8]) -> Result<bool> {
         let stream = at.stream as i64;
         let revision = at.revision as i64;

@@ -10,7 +10,7 @@ use tokio_postgres::Row;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::ToSql;
 
-use super::connection::{Connection, Servers};
+use super::connection::{PgConnection, PgServers};
 use crate::model::QueryPlan;
 use crate::workload::Store;
 
@@ -27,10 +27,10 @@ const ENTANGLED: &str = "
         UNION SELECT inhrelid FROM pg_inherits JOIN pg_class p ON p.oid = inhparent
         WHERE p.relnamespace IN (SELECT oid FROM ours)) END";
 
-pub struct Tables(pub Servers);
+pub struct Tables(pub PgServers);
 
 pub type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
-pub type Value<'a> = Box<dyn ToSql + Sync + 'a>;
+pub type CopyValue<'a> = Box<dyn ToSql + Sync + 'a>;
 
 impl Tables {
     /// Makes a schema with a table, which the rest of `definition` may add to, and fills that.
@@ -39,7 +39,7 @@ impl Tables {
         namespace: &str,
         table: &str,
         definition: &str,
-        rows: impl Iterator<Item = [Value<'static>; COLUMNS]>,
+        rows: impl Iterator<Item = [CopyValue<'static>; COLUMNS]>,
     ) -> Result<()> {
         let admin = self.0.admin(0).await?;
         let table = format!("{namespace}.{table}");
@@ -61,7 +61,7 @@ impl Tables {
     }
 
     /// A connection whose long statement ends when it is dropped, so that the schema can go too.
-    pub async fn builder(&self) -> Result<Connection> {
+    pub async fn builder(&self) -> Result<PgConnection> {
         let admin = self.0.admin(0).await?;
         // Not every version and platform has this.
         let _ = admin.batch_execute("SET client_connection_check_interval = '500ms'").await;
@@ -108,7 +108,7 @@ impl Tables {
         Ok(())
     }
 
-    async fn caught_up(&self, copy: usize) -> Result<Connection> {
+    async fn caught_up(&self, copy: usize) -> Result<PgConnection> {
         let admin = self.0.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&admin).await;
@@ -118,7 +118,7 @@ impl Tables {
     }
 
     /// Waits until a standby has applied all that the primary has flushed.
-    async fn catch_up(&self, standby: &Connection) -> Result<()> {
+    async fn catch_up(&self, standby: &PgConnection) -> Result<()> {
         let primary = self.0.admin(0).await?;
         let flushed: String =
             primary.query_one("SELECT pg_current_wal_flush_lsn()::text", &[]).await?.get(0);
@@ -140,7 +140,7 @@ pub fn unsigned(row: &Row, column: usize) -> Result<u64> {
 
 /// The indexes that serve queries have names that begin with `by_`.
 pub async fn explain(
-    connection: &Connection,
+    connection: &PgConnection,
     sql: &str,
     parameters: &[&(dyn ToSql + Sync)],
 ) -> Result<Option<QueryPlan>> {

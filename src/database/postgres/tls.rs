@@ -44,7 +44,7 @@ pub fn connector(keywords: &Keywords) -> Result<MakeRustlsConnect> {
     // Deprecated for lacking post-quantum key exchange; the other provider is a long C build.
     #[allow(deprecated)]
     let provider = Arc::new(ring::default_provider());
-    let verifier = Verifier {
+    let verifier = CertificateVerifier {
         roots,
         checks_name: mode == "verify-full",
         algorithms: provider.signature_verification_algorithms,
@@ -73,13 +73,13 @@ fn certificates(path: &std::path::Path) -> Result<Vec<CertificateDer<'static>>> 
 
 /// As in libpq, the chain is checked whenever there are roots, and the name only on request.
 #[derive(Debug)]
-struct Verifier {
+struct CertificateVerifier {
     roots: Option<(Vec<CertificateDer<'static>>, RootCertStore)>,
     checks_name: bool,
     algorithms: WebPkiSupportedAlgorithms,
 }
 
-impl ServerCertVerifier for Verifier {
+impl ServerCertVerifier for CertificateVerifier {
     fn verify_server_cert(
         &self,
         certificate: &CertificateDer,

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 
 use super::Postgres;
-use super::connection::Servers;
+use super::connection::PgServers;
 use crate::database::{Settings, Site, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
@@ -42,7 +42,7 @@ impl Topology for Postgres {
     }
 
     async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let admin = Servers::at(site)?.admin(0).await?;
+        let admin = PgServers::at(site)?.admin(0).await?;
         let mut reported = Settings::new();
         // The server takes any name with a dot in it, and lists only those that something uses.
         let query = "SELECT current_setting(name) FROM pg_settings WHERE lower(name) = lower($1)";
@@ -116,7 +116,7 @@ impl Topology for Postgres {
     }
 
     async fn ready(&self, site: &Site) -> Result<()> {
-        let servers = Servers::at(site)?;
+        let servers = PgServers::at(site)?;
         // Standbys first: until one answers, its row on the primary may be that of its backup.
         for standby in 1..servers.count() {
             servers.admin(standby).await?;

@@ -5,8 +5,8 @@ use bytes::{BufMut, BytesMut};
 use tokio_postgres::Statement;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
-use super::connection::{Connection, Servers};
-use super::tables::{Converted, Tables, Value, explain, unsigned};
+use super::connection::{PgConnection, PgServers};
+use super::tables::{Converted, CopyValue, Tables, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::vector::*;
 
@@ -21,21 +21,21 @@ const BUILD_BYTES: u64 = 1536;
 /// Within a container's shared memory.
 const MOST_BUILD_BYTES: u64 = 900 << 20;
 
-pub struct Client {
-    connection: Connection,
+pub struct PgVectorClient {
+    connection: PgConnection,
     nearest: Statement,
     replace: Statement,
 }
 
 /// dbassay installs no extension on a user's server, where it touches only a schema of its own.
-pub async fn missing(servers: &Servers) -> Result<Option<String>> {
+pub async fn missing(servers: &PgServers) -> Result<Option<String>> {
     let found = servers.admin(0).await?.query_opt(USABLE, &[]).await?;
     let reason =
         "the database does not have pgvector 0.8 or newer; CREATE EXTENSION vector adds it";
     Ok(found.is_none().then(|| reason.into()))
 }
 
-async fn schema(connection: &Connection) -> Result<String> {
+async fn schema(connection: &PgConnection) -> Result<String> {
     Ok(connection.query_opt(SCHEMA, &[]).await?.context("pgvector is not installed")?.get(0))
 }
 
@@ -63,7 +63,7 @@ fn parameters<'a>(vector: &'a Binary, category: &'a Option<i32>) -> Vec<&'a (dyn
 
 impl Tables {
     /// Its settings end with it.
-    async fn searcher(&self, application: &str, search: Search) -> Result<Connection> {
+    async fn searcher(&self, application: &str, search: Search) -> Result<PgConnection> {
         let connection = self.0.connect(0, application).await?;
         // The clients keep the CPUs busy already, and starting workers costs more than a scan.
         let mut settings = format!(
@@ -91,7 +91,7 @@ impl Tables {
 }
 
 impl VectorStore for Tables {
-    type Client = Client;
+    type Client = PgVectorClient;
     const FILTERS_EXACTLY: bool = true;
 
     fn storage(&self) -> Storage {
@@ -117,7 +117,7 @@ impl VectorStore for Tables {
         let vector = format!("{}.vector({DIMENSIONS})", schema(&admin).await?);
         let definition =
             format!("(id bigint PRIMARY KEY, category int NOT NULL, embedding {vector} NOT NULL)");
-        let row = |item: Item| -> [Value; 3] {
+        let row = |item: Item| -> [CopyValue; 3] {
             [
                 Box::new(item.id as i64),
                 Box::new(item.category as i32),
@@ -152,10 +152,10 @@ impl VectorStore for Tables {
         Ok(admin.batch_execute(&create).await?)
     }
 
-    async fn connect(&self, namespace: &str, search: Search) -> Result<Client> {
+    async fn connect(&self, namespace: &str, search: Search) -> Result<PgVectorClient> {
         let connection = self.searcher(namespace, search).await?;
         let replace = format!("UPDATE {namespace}.vectors SET embedding = $2 WHERE id = $1");
-        Ok(Client {
+        Ok(PgVectorClient {
             nearest: connection.prepare(&statement(namespace, search)).await?,
             replace: connection.prepare(&replace).await?,
             connection,
@@ -190,7 +190,7 @@ impl VectorStore for Tables {
     }
 }
 
-impl VectorClient for Client {
+impl VectorClient for PgVectorClient {
     async fn nearest(&mut self, query: &Query) -> Result<Vec<Hit>> {
         let vector = Binary(query.vector);
         let category = query.category.map(|category| category as i32);

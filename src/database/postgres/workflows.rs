@@ -9,8 +9,8 @@ use base64::prelude::BASE64_STANDARD;
 use futures_util::future::join_all;
 use tokio_postgres::types::{ToSql, Type};
 
-use super::connection::Servers;
-use super::scripts::Client;
+use super::connection::PgServers;
+use super::scripts::PgScriptClient;
 use super::tables::Tables;
 use crate::model::{WorkflowFacts, foreign};
 use crate::workload::workflow::{Ending, Graph, Instance, WorkflowClient, WorkflowStore};
@@ -23,7 +23,7 @@ const POLICY: &str = "On a development server, and no other, allow it with ALTER
 const UNFINISHED: &str = "SELECT id::text FROM df.instances
     WHERE label = ANY($1) AND lower(status) NOT IN ('completed', 'failed', 'cancelled')";
 
-pub async fn missing(servers: &Servers) -> Result<Option<String>> {
+pub async fn missing(servers: &PgServers) -> Result<Option<String>> {
     let query = "SELECT current_setting('server_version_num')::int >= 170000, EXISTS (
         SELECT FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace WHERE nspname = 'df' AND proname = 'start')";
     let row = servers.admin(0).await?.query_one(query, &[]).await?;
@@ -115,7 +115,7 @@ impl WorkflowStore for Tables {
     }
 }
 
-impl WorkflowClient for Client {
+impl WorkflowClient for PgScriptClient {
     async fn start(&mut self, graph: &Graph, label: &str) -> Result<String> {
         let (graph, mut texts) = match graph {
             Graph::SelectOne => ("df.sql('SELECT 1 AS one')".into(), Vec::new()),

@@ -23,7 +23,7 @@ use crate::workload::queue::{Delivery, QueueClient, QueueStore};
 const POLL: Duration = Duration::from_millis(50);
 const LAG: Duration = Duration::from_secs(30);
 
-pub struct Client {
+pub struct AmqpClient {
     channel: Channel,
     _connection: Connection,
     name: String,
@@ -73,7 +73,7 @@ impl Store for Broker {
 }
 
 impl QueueStore for Broker {
-    type Client = Client;
+    type Client = AmqpClient;
     const CONFIRMS_ACKNOWLEDGEMENTS: bool = false;
 
     fn storage(&self) -> Storage {
@@ -118,13 +118,13 @@ impl QueueStore for Broker {
         }
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<AmqpClient> {
         let _connection = Broker::connect(self, namespace).await?;
         let channel = _connection.open_channel(None).await?;
         let (tell, events) = mpsc::unbounded_channel();
         channel.register_callback(Listener(tell)).await?;
         channel.confirm_select(ConfirmSelectArguments::default()).await?;
-        Ok(Client {
+        Ok(AmqpClient {
             channel,
             _connection,
             name: namespace.into(),
@@ -162,7 +162,7 @@ impl QueueStore for Broker {
     }
 }
 
-impl QueueClient for Client {
+impl QueueClient for AmqpClient {
     type Receipt = u64;
 
     async fn publish(&mut self, body: &[u8]) -> Result<u64> {

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail, ensure};
 use redis::{Pipeline, Value};
 
-use super::connection::Servers;
+use super::connection::RedisServers;
 use crate::database::{Settings, is_weakened};
 use crate::judge::flushes_each_write;
 
@@ -18,7 +18,7 @@ pub enum Awaited {
 
 impl Awaited {
     /// The most that the servers confirm without waiting for a timer, and each one's settings.
-    pub async fn on(servers: &Servers) -> Result<(Awaited, Vec<Settings>)> {
+    pub async fn on(servers: &RedisServers) -> Result<(Awaited, Vec<Settings>)> {
         let mut all = Vec::new();
         for server in 0..servers.count() {
             let mut admin = servers.admin(server).await?;

@@ -16,17 +16,17 @@ use crate::database::Site;
 use crate::database::conventions::{anonymous_name, operation_timeout};
 
 /// The primary, then the replicas that can be reached.
-pub struct Servers(Vec<(String, ConnectionInfo)>);
+pub struct RedisServers(Vec<(String, ConnectionInfo)>);
 
 /// It cannot be cloned, because the driver's clones share their socket.
-pub struct Connection(MultiplexedConnection);
+pub struct RedisConnection(MultiplexedConnection);
 
 /// What a server says of itself, by name.
 pub struct Facts(pub BTreeMap<String, String>);
 
-impl Servers {
-    pub fn at(site: &Site) -> Result<Servers> {
-        Ok(Servers(match site {
+impl RedisServers {
+    pub fn at(site: &Site) -> Result<RedisServers> {
+        Ok(RedisServers(match site {
             Site::Nodes { slots, password, .. } => {
                 let login = RedisConnectionInfo::default().set_password(password);
                 let named = slots.iter().map(|slot| {
@@ -63,11 +63,11 @@ impl Servers {
     }
 
     /// A connection of the harness's own, which is not counted as a client.
-    pub async fn admin(&self, server: usize) -> Result<Connection> {
+    pub async fn admin(&self, server: usize) -> Result<RedisConnection> {
         self.connect(server, "dbassay").await
     }
 
-    pub async fn connect(&self, server: usize, label: &str) -> Result<Connection> {
+    pub async fn connect(&self, server: usize, label: &str) -> Result<RedisConnection> {
         let (name, host) = self.0[server].clone();
         // The driver's defaults are Nagle's algorithm, 1 s to connect and 500 ms for an answer.
         let host = host.set_tcp_settings(TcpSettings::default().set_nodelay(true));
@@ -77,7 +77,7 @@ impl Servers {
         let connecting = async {
             let driver = redis::Client::open(host).map_err(explained)?;
             let socket = driver.get_multiplexed_async_connection_with_config(&config).await;
-            let mut connection = Connection(socket.map_err(explained)?);
+            let mut connection = RedisConnection(socket.map_err(explained)?);
             connection.ask::<()>(cmd("CLIENT").arg("SETNAME").arg(label)).await?;
             anyhow::Ok(connection)
         };
@@ -85,7 +85,7 @@ impl Servers {
     }
 }
 
-impl Connection {
+impl RedisConnection {
     pub async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
         command.query_async(&mut self.0).await.map_err(explained)
     }

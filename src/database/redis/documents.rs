@@ -3,13 +3,13 @@
 use anyhow::{Context, Result, bail};
 use redis::{Cmd, Value, cmd};
 
-use super::keys::{Keys, Seen, Writer, key, next_keys};
+use super::keys::{Keys, RedisWriter, SeenIds, key, next_keys};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
-pub struct Client {
-    writer: Writer,
+pub struct RedisDocumentClient {
+    writer: RedisWriter,
     /// The last key, of which `prefix` bytes are the namespace and its colon.
     key: String,
     prefix: usize,
@@ -17,7 +17,7 @@ pub struct Client {
 }
 
 impl DocumentStore for Keys {
-    type Client = Client;
+    type Client = RedisDocumentClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -41,10 +41,10 @@ impl DocumentStore for Keys {
         .await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<RedisDocumentClient> {
         let writer = self.writer(namespace).await?;
         let key = format!("{namespace}:");
-        Ok(Client { writer, prefix: key.len(), key, command: Cmd::new() })
+        Ok(RedisDocumentClient { writer, prefix: key.len(), key, command: Cmd::new() })
     }
 
     async fn scan(
@@ -55,12 +55,18 @@ impl DocumentStore for Keys {
     ) -> Result<()> {
         let mut admin = self.caught_up(copy).await?;
         let mut cursor = Some(0);
-        let mut seen = Seen::default();
+        let mut seen = SeenIds::default();
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             let values: Vec<Option<Vec<u8>>> = admin.ask(cmd("MGET").arg(&keys)).await?;
             for (key, value) in keys.iter().zip(&values) {
                 if let Some(id) = seen.admit(namespace, key) {
-                    visit(id, value.as_ref().context("it is no string").and_then(Client::fields));
+                    visit(
+                        id,
+                        value
+                            .as_ref()
+                            .context("it is no string")
+                            .and_then(RedisDocumentClient::fields),
+                    );
                 }
             }
         }
@@ -68,7 +74,7 @@ impl DocumentStore for Keys {
     }
 }
 
-impl Client {
+impl RedisDocumentClient {
     fn begin(&mut self, name: &str, id: u64) -> &mut Cmd {
         self.key.truncate(self.prefix);
         self.key.push_str(itoa::Buffer::new().format(id));
@@ -88,7 +94,7 @@ impl Client {
     }
 }
 
-impl DocumentClient for Client {
+impl DocumentClient for RedisDocumentClient {
     type Found = Vec<u8>;
 
     async fn read(&mut self, id: u64) -> Result<Option<Vec<u8>>> {

@@ -6,7 +6,7 @@ use anyhow::Result;
 use redis::{Value, cmd};
 use tokio::time::sleep;
 
-use super::connection::{Connection, Facts, Servers};
+use super::connection::{Facts, RedisConnection, RedisServers};
 use super::keys::{BATCH, remove_library};
 use crate::database::Demand;
 use crate::runtime::random_hex;
@@ -15,7 +15,7 @@ use crate::workload::ycsb;
 /// A connection's buffers for requests and answers.
 const CONNECTION_BYTES: u64 = 64 << 10;
 
-pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<String>> {
+pub async fn hazards(servers: &RedisServers, demand: &Demand<'_>) -> Result<Vec<String>> {
     let mut admin = servers.admin(0).await?;
     let info = once_freed(&mut admin).await?;
     // Neither is ever written to.
@@ -57,7 +57,7 @@ pub async fn hazards(servers: &Servers, demand: &Demand<'_>) -> Result<Vec<Strin
 }
 
 /// `INFO`, when what the last case unlinked no longer counts as used.
-async fn once_freed(admin: &mut Connection) -> Result<Facts> {
+async fn once_freed(admin: &mut RedisConnection) -> Result<Facts> {
     for _ in 0..100 {
         let info = admin.info().await?;
         if figure(&info, "lazyfree_pending_objects") == 0 {
@@ -127,7 +127,7 @@ fn lack_of_connections(info: &Facts, demand: &Demand<'_>) -> Option<String> {
 }
 
 /// Whether the events of our writes may reach anyone. A server does not tell its patterns.
-async fn is_listened_to(admin: &mut Connection, info: &Facts) -> Result<bool> {
+async fn is_listened_to(admin: &mut RedisConnection, info: &Facts) -> Result<bool> {
     let setting = "notify-keyspace-events";
     let settings = admin.settings(&[setting]).await?;
     let events = settings.get(setting);
@@ -143,7 +143,7 @@ fn unused_name() -> String {
     format!("dbassay_{}", random_hex::<16>())
 }
 
-async fn can_remove(admin: &mut Connection) -> Result<bool> {
+async fn can_remove(admin: &mut RedisConnection) -> Result<bool> {
     let key = unused_name();
     let scanned = admin.attempt::<Value>(cmd("SCAN").arg(0).arg("MATCH").arg(&key)).await?;
     Ok(scanned.is_some() && admin.attempt::<Value>(cmd("UNLINK").arg(&key)).await?.is_some())

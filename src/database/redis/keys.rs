@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 use tokio::time::{Instant, sleep};
 
 use super::acknowledgement::Awaited;
-use super::connection::{Connection, Facts, Servers};
+use super::connection::{Facts, RedisConnection, RedisServers};
 use crate::workload::Store;
 
 /// The items in one step of a load, a readback or a removal.
@@ -21,21 +21,21 @@ const POLL: Duration = Duration::from_millis(50);
 const GRACE: Duration = Duration::from_secs(2);
 
 pub struct Keys {
-    servers: Servers,
+    servers: RedisServers,
     awaited: OnceCell<Awaited>,
     /// Whether the namespace may have a library of functions, which has its name.
     has_library: AtomicBool,
 }
 
 /// A client's connection, and what its writes wait for.
-pub struct Writer {
-    pub connection: Connection,
+pub struct RedisWriter {
+    pub connection: RedisConnection,
     awaited: Awaited,
     pipeline: Pipeline,
 }
 
 impl Keys {
-    pub fn on(servers: Servers) -> Keys {
+    pub fn on(servers: RedisServers) -> Keys {
         Keys { servers, awaited: OnceCell::new(), has_library: false.into() }
     }
 
@@ -78,9 +78,9 @@ impl Keys {
         Ok(())
     }
 
-    pub async fn writer(&self, namespace: &str) -> Result<Writer> {
+    pub async fn writer(&self, namespace: &str) -> Result<RedisWriter> {
         let ask = async || Awaited::on(&self.servers).await.map(|(awaited, _)| awaited);
-        Ok(Writer {
+        Ok(RedisWriter {
             awaited: *self.awaited.get_or_try_init(ask).await?,
             connection: self.servers.connect(0, namespace).await?,
             pipeline: Pipeline::new(),
@@ -88,7 +88,7 @@ impl Keys {
     }
 
     /// A connection to a copy, once that has applied all that the primary has.
-    pub async fn caught_up(&self, copy: usize) -> Result<Connection> {
+    pub async fn caught_up(&self, copy: usize) -> Result<RedisConnection> {
         let mut admin = self.servers.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&mut admin).await;
@@ -97,7 +97,7 @@ impl Keys {
         Ok(admin)
     }
 
-    async fn catch_up(&self, replica: &mut Connection) -> Result<()> {
+    async fn catch_up(&self, replica: &mut RedisConnection) -> Result<()> {
         let written = self.servers.admin(0).await?.info().await?.number("master_repl_offset")?;
         while replica.info().await?.number("slave_repl_offset")? < written {
             sleep(POLL).await;
@@ -141,14 +141,14 @@ impl Store for Keys {
 }
 
 /// Succeeds also if it is not there, as when its loading was refused or cut short.
-pub async fn remove_library(admin: &mut Connection, name: &str) -> Result<()> {
+pub async fn remove_library(admin: &mut RedisConnection, name: &str) -> Result<()> {
     match admin.ask(cmd("FUNCTION").arg("DELETE").arg(name)).await {
         Err(error) if error.downcast_ref().and_then(RedisError::code) == Some("ERR") => Ok(()),
         removed => removed,
     }
 }
 
-impl Writer {
+impl RedisWriter {
     /// Sends commands, and behind them the wait, if there is one. Returns the last one's answer.
     pub async fn write(&mut self, commands: &[&Cmd]) -> Result<Value> {
         if let (Awaited::Nothing, [command]) = (self.awaited, commands) {
@@ -169,7 +169,7 @@ fn loader(namespace: &str) -> String {
 
 /// Some more of a namespace's keys, until the cursor has gone round.
 pub async fn next_keys(
-    connection: &mut Connection,
+    connection: &mut RedisConnection,
     namespace: &str,
     cursor: &mut Option<u64>,
 ) -> Result<Option<Vec<Vec<u8>>>> {
@@ -191,9 +191,9 @@ pub fn key(namespace: &str, id: u64) -> String {
 
 /// One bit for each id. `SCAN` repeats keys when the table is resized, though none is stored twice.
 #[derive(Default)]
-pub struct Seen(HashMap<u64, u64>);
+pub struct SeenIds(HashMap<u64, u64>);
 
-impl Seen {
+impl SeenIds {
     /// A key's id, unless it came before. A key that we would not write gets 0, which is no record's.
     pub fn admit(&mut self, namespace: &str, found: &[u8]) -> Option<u64> {
         let id = str::from_utf8(found).ok().and_then(|text| text.rsplit(':').next()?.parse().ok());
@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_repeated_key_counts_once_and_a_strange_one_is_no_record() {
-        let mut seen = Seen::default();
+        let mut seen = SeenIds::default();
         let keys: [&[u8]; 8] =
             [b"n:7", b"n:71", b"n:7", b"n:07", b"n:+8", b"n:x:8", b"n:\xff", b"n:8"];
         let ids: Vec<u64> = keys.iter().filter_map(|key| seen.admit("n", key)).collect();

@@ -17,7 +17,7 @@ mod vectors;
 use anyhow::Result;
 use async_trait::async_trait;
 
-use self::connection::Servers;
+use self::connection::RedisServers;
 use self::keys::Keys;
 use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
 use crate::workload::doc::Documents;
@@ -72,15 +72,15 @@ impl Database for Redis {
     }
 
     async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(self, &Servers::at(site)?).await
+        observe::observe(self, &RedisServers::at(site)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        Servers::at(&Site::Url(url.into())).map(drop)
+        RedisServers::at(&Site::Url(url.into())).map(drop)
     }
 
     async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&Servers::at(site)?, demand).await
+        hazards::hazards(&RedisServers::at(site)?, demand).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -88,23 +88,23 @@ impl Database for Redis {
     }
 
     fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Keys::on(Servers::at(site)?))))
+        Some(|site| Ok(Documents::on(Keys::on(RedisServers::at(site)?))))
     }
 
     fn vectors(&self) -> Option<Opener> {
-        self.has_vector_sets.then_some(|site| Ok(Vectors::on(Keys::on(Servers::at(site)?))))
+        self.has_vector_sets.then_some(|site| Ok(Vectors::on(Keys::on(RedisServers::at(site)?))))
     }
 
     fn queues(&self) -> Option<Opener> {
-        Some(|site| Ok(Queues::on(Keys::on(Servers::at(site)?))))
+        Some(|site| Ok(Queues::on(Keys::on(RedisServers::at(site)?))))
     }
 
     fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Keys::on(Servers::at(site)?))))
+        Some(|site| Ok(Streams::on(Keys::on(RedisServers::at(site)?))))
     }
 
     fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Keys::on(Servers::at(site)?))))
+        Some(|site| Ok(Ycsb::on(Keys::on(RedisServers::at(site)?))))
     }
 
     fn lacks(&self, work: &str) -> Option<Lack> {
@@ -134,7 +134,7 @@ impl Database for Redis {
             "series" => "TS.ADD",
             _ => return Ok(None),
         };
-        let mut admin = Servers::at(site)?.admin(0).await?;
+        let mut admin = RedisServers::at(site)?.admin(0).await?;
         let (found,): (Option<redis::Value>,) =
             admin.ask(redis::cmd("COMMAND").arg("INFO").arg(name)).await?;
         Ok(found.is_none().then(|| format!("the server has no command {name}")))

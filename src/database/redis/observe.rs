@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::Redis;
 use super::acknowledgement::Awaited;
-use super::connection::{Facts, Servers};
+use super::connection::{Facts, RedisServers};
 use crate::database::Observation;
 use crate::model::{Durability, Member, Replicas, Role, Server};
 
@@ -30,7 +30,7 @@ const SETTINGS: [&str; 16] = [
     "min-replicas-to-write",
 ];
 
-pub async fn observe(target: &Redis, servers: &Servers) -> Result<Observation> {
+pub async fn observe(target: &Redis, servers: &RedisServers) -> Result<Observation> {
     let mut admin = servers.admin(0).await?;
     let info = admin.info().await?;
     let version = version(target, &info)?;
@@ -68,7 +68,7 @@ pub async fn observe(target: &Redis, servers: &Servers) -> Result<Observation> {
 }
 
 /// Fails unless the other hosts are distinct replicas. Returns whether the primary has no others.
-async fn ask_replicas(servers: &Servers, primary: &Facts) -> Result<bool> {
+async fn ask_replicas(servers: &RedisServers, primary: &Facts) -> Result<bool> {
     let mut seen = BTreeSet::new();
     let mut cascades = false;
     for replica in 1..servers.count() {
@@ -102,7 +102,7 @@ fn version(target: &Redis, info: &Facts) -> Result<String> {
     Ok(format!("{} {}", found.title, info.get(&format!("{}_version", found.name))))
 }
 
-fn follower(servers: &Servers, replica: &Facts) -> Member {
+fn follower(servers: &RedisServers, replica: &Facts) -> Member {
     let name = servers.name_at(&format!("{}:{}", replica.get("ip"), replica.get("port")));
     Member {
         name: name.unwrap_or("replica").into(),

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use redis::{Value, cmd, from_redis_value};
 
-use super::keys::{Keys, Writer};
+use super::keys::{Keys, RedisWriter};
 use super::streams::{FIELD, entries};
 use crate::model::Storage;
 use crate::runtime::random_hex;
@@ -11,8 +11,8 @@ use crate::workload::queue::{Delivery, QueueClient, QueueStore};
 
 const GROUP: &str = "dbassay";
 
-pub struct Client {
-    writer: Writer,
+pub struct RedisQueueClient {
+    writer: RedisWriter,
     key: String,
     consumer: String,
 }
@@ -22,7 +22,7 @@ fn key(namespace: &str) -> String {
 }
 
 impl QueueStore for Keys {
-    type Client = Client;
+    type Client = RedisQueueClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -38,8 +38,8 @@ impl QueueStore for Keys {
         self.caught_up(0).await?.ask(&create).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
-        Ok(Client {
+    async fn connect(&self, namespace: &str) -> Result<RedisQueueClient> {
+        Ok(RedisQueueClient {
             writer: self.writer(namespace).await?,
             key: key(namespace),
             consumer: random_hex::<8>(),
@@ -55,7 +55,7 @@ impl QueueStore for Keys {
     }
 }
 
-impl QueueClient for Client {
+impl QueueClient for RedisQueueClient {
     type Receipt = String;
 
     async fn publish(&mut self, body: &[u8]) -> Result<u64> {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail};
 use redis::{Cmd, Value, cmd, from_redis_value};
 
-use super::keys::{Keys, Writer, next_keys};
+use super::keys::{Keys, RedisWriter, next_keys};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore};
 
@@ -19,14 +19,14 @@ for at, key in ipairs(redis.call('ZRANGE', keys[1], '[' .. arguments[2], '+', 'B
 end
 return found";
 
-pub struct Client {
-    writer: Writer,
+pub struct RedisRowClient {
+    writer: RedisWriter,
     prefix: String,
     ordered: bool,
 }
 
 impl RowStore for Keys {
-    type Client = Client;
+    type Client = RedisRowClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -56,8 +56,8 @@ impl RowStore for Keys {
         .await
     }
 
-    async fn connect(&self, namespace: &str, ordered: bool) -> Result<Client> {
-        Ok(Client {
+    async fn connect(&self, namespace: &str, ordered: bool) -> Result<RedisRowClient> {
+        Ok(RedisRowClient {
             writer: self.writer(namespace).await?,
             prefix: format!("{namespace}:"),
             ordered,
@@ -92,7 +92,7 @@ fn fields(pairs: Value) -> Result<Row> {
     Ok(from_redis_value(pairs)?)
 }
 
-impl Client {
+impl RedisRowClient {
     fn on(&self, name: &str, key: &str) -> Cmd {
         let mut command = cmd(name);
         command.arg(format!("{}{key}", self.prefix));
@@ -114,7 +114,7 @@ impl Client {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for RedisRowClient {
     async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
         let mut get = self.on(if field.is_some() { "HGET" } else { "HGETALL" }, key);
         let answer = self.writer.connection.send(get.arg(field)).await?;

@@ -3,14 +3,14 @@
 use anyhow::{Context, Result};
 use redis::{Cmd, Value, cmd, from_redis_value};
 
-use super::keys::{Keys, Seen, Writer, key, next_keys};
+use super::keys::{Keys, RedisWriter, SeenIds, key, next_keys};
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
 
 pub const FIELD: &str = "body";
 
-pub struct Client {
-    writer: Writer,
+pub struct RedisStreamClient {
+    writer: RedisWriter,
     namespace: String,
 }
 
@@ -38,7 +38,7 @@ fn events(list: Value) -> Result<Vec<(u64, Vec<u8>)>> {
 }
 
 impl StreamStore for Keys {
-    type Client = Client;
+    type Client = RedisStreamClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -59,8 +59,8 @@ impl StreamStore for Keys {
         .await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
-        Ok(Client { writer: self.writer(namespace).await?, namespace: namespace.into() })
+    async fn connect(&self, namespace: &str) -> Result<RedisStreamClient> {
+        Ok(RedisStreamClient { writer: self.writer(namespace).await?, namespace: namespace.into() })
     }
 
     async fn scan(
@@ -71,7 +71,7 @@ impl StreamStore for Keys {
     ) -> Result<()> {
         let mut admin = self.caught_up(copy).await?;
         let mut cursor = Some(0);
-        let mut seen = Seen::default();
+        let mut seen = SeenIds::default();
         while let Some(keys) = next_keys(&mut admin, namespace, &mut cursor).await? {
             for key in keys {
                 let Some(stream) = seen.admit(namespace, &key) else { continue };
@@ -86,7 +86,7 @@ impl StreamStore for Keys {
     }
 }
 
-impl StreamClient for Client {
+impl StreamClient for RedisStreamClient {
     async fn append(&mut self, at: Place, body: &[u8]) -> Result<bool> {
         match self.writer.write(&[&add(&self.namespace, at, body)]).await {
             // The refusal has no code of its own.

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 
 use super::Redis;
-use super::connection::Servers;
+use super::connection::RedisServers;
 use crate::database::{Settings, Site, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
@@ -49,7 +49,7 @@ impl Topology for Redis {
 
     async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
         let names: Vec<&str> = asked.keys().map(String::as_str).collect();
-        Ok(Some(Servers::at(site)?.admin(0).await?.settings(&names).await?.0))
+        Ok(Some(RedisServers::at(site)?.admin(0).await?.settings(&names).await?.0))
     }
 
     /// The default of 10,000 clients is above the method's bound.
@@ -111,7 +111,7 @@ impl Topology for Redis {
     }
 
     async fn ready(&self, site: &Site) -> Result<()> {
-        let servers = Servers::at(site)?;
+        let servers = RedisServers::at(site)?;
         let online = servers.admin(0).await?.info().await?.replicas().len();
         ensure!(online == servers.count() - 1, "{online} replicas are online");
         for replica in 1..servers.count() {

@@ -4,15 +4,15 @@ use anyhow::{Context, Result};
 use redis::{Cmd, cmd, from_redis_value};
 use serde_json::Value;
 
-use super::keys::{BATCH, Keys, Writer};
+use super::keys::{BATCH, Keys, RedisWriter};
 use crate::model::Storage;
 use crate::workload::vector::*;
 
 /// For `FILTER-EF`, whose default is too few candidates for a filter that keeps 1%.
 const UNLIMITED: u32 = 1_000_000_000;
 
-pub struct Client {
-    writer: Writer,
+pub struct RedisVectorClient {
+    writer: RedisWriter,
     key: String,
     search: Search,
 }
@@ -35,7 +35,7 @@ fn add(key: &str, item: &Item) -> Cmd {
 }
 
 impl VectorStore for Keys {
-    type Client = Client;
+    type Client = RedisVectorClient;
     const INDEXES_AS_IT_LOADS: bool = true;
 
     fn storage(&self) -> Storage {
@@ -56,8 +56,8 @@ impl VectorStore for Keys {
         .await
     }
 
-    async fn connect(&self, namespace: &str, search: Search) -> Result<Client> {
-        Ok(Client { writer: self.writer(namespace).await?, key: key(namespace), search })
+    async fn connect(&self, namespace: &str, search: Search) -> Result<RedisVectorClient> {
+        Ok(RedisVectorClient { writer: self.writer(namespace).await?, key: key(namespace), search })
     }
 
     async fn scan(
@@ -96,7 +96,7 @@ impl VectorStore for Keys {
     }
 }
 
-impl VectorClient for Client {
+impl VectorClient for RedisVectorClient {
     async fn nearest(&mut self, query: &Query) -> Result<Vec<Hit>> {
         let mut search = cmd("VSIM");
         search.arg(&self.key).arg("FP32").arg(bytes(&query.vector));

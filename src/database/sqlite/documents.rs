@@ -3,7 +3,7 @@
 use anyhow::Result;
 use rusqlite::OptionalExtension;
 
-use super::files::{Client, Files, WRITERS};
+use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
@@ -11,7 +11,7 @@ use crate::workload::doc::{DocumentClient, DocumentStore};
 const INSERT: &str = "INSERT INTO documents VALUES (?1, jsonb(?2))";
 
 impl DocumentStore for Files {
-    type Client = Client;
+    type Client = SqliteClient;
 
     fn storage(&self) -> Storage {
         Storage::embedded("table (id INTEGER PRIMARY KEY, body JSONB blob)", &["row id"])
@@ -27,7 +27,7 @@ impl DocumentStore for Files {
         self.fill(namespace, create, INSERT, records).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<SqliteClient> {
         self.client(namespace).await
     }
 
@@ -45,7 +45,7 @@ impl DocumentStore for Files {
     }
 }
 
-impl DocumentClient for Client {
+impl DocumentClient for SqliteClient {
     type Found = String;
 
     async fn read(&mut self, id: u64) -> Result<Option<String>> {

@@ -27,7 +27,7 @@ pub struct Files {
     handles: Arc<()>,
 }
 
-pub struct Client {
+pub struct SqliteClient {
     pub connection: Connection,
     turn: Arc<Mutex<()>>,
     _handle: Arc<()>,
@@ -52,12 +52,12 @@ impl Files {
         open(&self.folder.join(namespace).join("data.db"))
     }
 
-    pub async fn client(&self, namespace: &str) -> Result<Client> {
+    pub async fn client(&self, namespace: &str) -> Result<SqliteClient> {
         // Opening takes the file's lock too.
         let _turn = self.turn.lock().await;
         let turn = self.turn.clone();
         let _handle = self.handles.clone();
-        Ok(Client { connection: self.open(namespace)?, turn, _handle })
+        Ok(SqliteClient { connection: self.open(namespace)?, turn, _handle })
     }
 
     pub async fn fill(
@@ -130,7 +130,7 @@ impl Store for Files {
     }
 }
 
-impl Client {
+impl SqliteClient {
     pub async fn write(&mut self, sql: &str, parameters: impl Params) -> Result<u64> {
         let _turn = self.turn.lock().await;
         Ok(self.connection.prepare_cached(sql)?.execute(parameters)? as u64)

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use anyhow::Result;
 
-use super::files::{Client, Files};
+use super::files::{Files, SqliteClient};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
 
@@ -21,7 +21,7 @@ static WALKS: LazyLock<[String; 2]> = LazyLock::new(|| {
 });
 
 impl GraphStore for Files {
-    type Walker = Client;
+    type Walker = SqliteClient;
 
     fn graph_storage(&self) -> Storage {
         Storage::embedded("table (source, target) without row ids", &["its key, source and target"])
@@ -39,7 +39,7 @@ impl GraphStore for Files {
         self.fill(namespace, create, "INSERT INTO edges VALUES (?1, ?2)", edges).await
     }
 
-    async fn walker(&self, namespace: &str) -> Result<Client> {
+    async fn walker(&self, namespace: &str) -> Result<SqliteClient> {
         self.client(namespace).await
     }
 
@@ -64,7 +64,7 @@ impl GraphStore for Files {
     }
 }
 
-impl GraphClient for Client {
+impl GraphClient for SqliteClient {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
         self.rows(&WALKS[walk as usize], [from], |row| row.get(0))
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use rusqlite::params_from_iter;
 use rusqlite::types::Value;
 
-use super::files::{Client, Files};
+use super::files::{Files, SqliteClient};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{
@@ -72,7 +72,7 @@ impl QueryStore for Files {
     }
 }
 
-impl QueryClient for Client {
+impl QueryClient for SqliteClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<String>> {
         let (sql, parameters) = bind(query);
         let mut statement = self.connection.prepare_cached(&sql)?;

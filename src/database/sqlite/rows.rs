@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::files::{Client, Files, WRITERS};
+use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore, from_text, to_json};
 
@@ -12,7 +12,7 @@ const SELECT: &str =
     "SELECT key, iif(?2 IS NULL, json(body), json_object(?2, body ->> ?2)) FROM usertable";
 
 impl RowStore for Files {
-    type Client = Client;
+    type Client = SqliteClient;
 
     fn storage(&self) -> Storage {
         Storage::embedded("table (key TEXT PRIMARY KEY, body JSONB blob)", &["B-tree on key"])
@@ -29,7 +29,7 @@ impl RowStore for Files {
         self.fill(namespace, create, INSERT, rows.map(|(key, row)| (key, to_json(&row)))).await
     }
 
-    async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, _: bool) -> Result<SqliteClient> {
         self.client(namespace).await
     }
 
@@ -47,7 +47,7 @@ impl RowStore for Files {
     }
 }
 
-impl Client {
+impl SqliteClient {
     fn select(&self, rest: &str, parameters: impl rusqlite::Params) -> Result<Vec<(String, Row)>> {
         let found: Vec<(String, String)> =
             self.rows(&format!("{SELECT} {rest}"), parameters, |row| row.try_into())?;
@@ -55,7 +55,7 @@ impl Client {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for SqliteClient {
     async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
         Ok(self.select("WHERE key = ?1", (key, field))?.pop().map(|(_, row)| row))
     }

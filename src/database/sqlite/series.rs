@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use rusqlite::Row;
 
-use super::files::{Client, Files, WRITERS};
+use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
@@ -35,7 +35,7 @@ fn window(row: &Row) -> rusqlite::Result<Window> {
 }
 
 impl SeriesStore for Files {
-    type Client = Client;
+    type Client = SqliteClient;
 
     fn storage(&self) -> Storage {
         Storage::embedded(
@@ -52,7 +52,7 @@ impl SeriesStore for Files {
         self.fill(namespace, create, APPEND, points.map(columns)).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<SqliteClient> {
         self.client(namespace).await
     }
 
@@ -76,7 +76,7 @@ impl SeriesStore for Files {
     }
 }
 
-impl SeriesClient for Client {
+impl SeriesClient for SqliteClient {
     async fn append(&mut self, point: Point) -> Result<u64> {
         self.write(APPEND, columns(point)).await
     }

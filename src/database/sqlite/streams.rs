@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::files::{Client, Files, WRITERS};
+use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
 use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
 
@@ -10,7 +10,7 @@ const APPEND: &str = "INSERT INTO events VALUES (?1, ?2, ?3) ON CONFLICT DO NOTH
 const READ: &str = "SELECT revision, body FROM events WHERE stream = ?1 AND revision >= ?2 ORDER BY revision LIMIT ?3";
 
 impl StreamStore for Files {
-    type Client = Client;
+    type Client = SqliteClient;
 
     fn storage(&self) -> Storage {
         Storage::embedded(
@@ -30,7 +30,7 @@ impl StreamStore for Files {
         self.fill(namespace, create, APPEND, rows).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<SqliteClient> {
         self.client(namespace).await
     }
 
@@ -49,7 +49,7 @@ impl StreamStore for Files {
     }
 }
 
-impl StreamClient for Client {
+impl StreamClient for SqliteClient {
     async fn append(&mut self, at: Place, body: &[u8]) -> Result<bool> {
         Ok(self.write(APPEND, (at.stream, at.revision, body)).await? == 1)
     }

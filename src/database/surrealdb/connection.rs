@@ -13,20 +13,20 @@ use tokio_tungstenite::{WebSocketStream, client_async};
 use crate::database::conventions::operation_timeout;
 use crate::model::foreign;
 
-pub struct Endpoint {
+pub struct RpcEndpoint {
     /// Host and port.
     pub address: String,
     pub user: String,
     pub password: String,
 }
 
-pub struct Connection {
+pub struct RpcConnection {
     socket: WebSocketStream<TcpStream>,
     requests: u64,
 }
 
 #[derive(Deserialize)]
-struct Reply {
+struct RpcReply {
     id: Option<u64>,
     #[serde(default)]
     result: Value,
@@ -35,19 +35,19 @@ struct Reply {
 
 /// What one statement came to. A request succeeds even if its statements fail.
 #[derive(Deserialize)]
-struct Outcome {
+struct StatementResult {
     status: String,
     result: Value,
 }
 
-impl Endpoint {
-    pub async fn connect(&self) -> Result<Connection> {
+impl RpcEndpoint {
+    pub async fn connect(&self) -> Result<RpcConnection> {
         let open = async {
             let socket = TcpStream::connect(&self.address).await?;
             socket.set_nodelay(true)?;
             let request = ClientRequestBuilder::new(format!("ws://{}/rpc", self.address).parse()?);
             let (socket, _) = client_async(request.with_sub_protocol("json"), socket).await?;
-            let mut connection = Connection { socket, requests: 0 };
+            let mut connection = RpcConnection { socket, requests: 0 };
             let login = json!([{ "user": self.user, "pass": self.password }]);
             connection
                 .call("signin", &login.to_string())
@@ -59,7 +59,7 @@ impl Endpoint {
     }
 }
 
-impl Connection {
+impl RpcConnection {
     /// `parameters` is a JSON array.
     pub async fn call(&mut self, method: &str, parameters: &str) -> Result<Value> {
         self.requests += 1;
@@ -72,7 +72,7 @@ impl Connection {
             else {
                 continue;
             };
-            let reply: Reply =
+            let reply: RpcReply =
                 serde_json::from_str(&text).context("the answer is not SurrealDB's")?;
             if let Some(error) = reply.error {
                 let said = format!("{:.300}", error["message"].as_str().unwrap_or("an error"));
@@ -92,7 +92,7 @@ impl Connection {
     ) -> Result<T> {
         let answer =
             self.call("query", &format!("[{},{variables}]", Value::from(statements))).await?;
-        let mut outcomes: Vec<Outcome> = serde_json::from_value(answer)?;
+        let mut outcomes: Vec<StatementResult> = serde_json::from_value(answer)?;
         if let Some(failed) = outcomes.iter().find(|outcome| outcome.status != "OK") {
             bail!(
                 "the statement failed: {}",

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::connection::key;
-use super::server::{Client, Server};
+use super::server::{SurrealClient, SurrealServer};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
@@ -18,8 +18,8 @@ pub fn document(mut record: Value) -> Value {
     record
 }
 
-impl DocumentStore for Server {
-    type Client = Client;
+impl DocumentStore for SurrealServer {
+    type Client = SurrealClient;
 
     fn storage(&self) -> Storage {
         Storage::served("records of a schemaless table", &["the record id"]).with_note(
@@ -36,7 +36,7 @@ impl DocumentStore for Server {
         self.fill(namespace, "DEFINE TABLE doc", "INSERT INTO doc $rows RETURN NONE", rows).await
     }
 
-    async fn connect(&self, namespace: &str) -> Result<Client> {
+    async fn connect(&self, namespace: &str) -> Result<SurrealClient> {
         self.client(namespace).await
     }
 
@@ -46,12 +46,14 @@ impl DocumentStore for Server {
         _copy: usize,
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
-        self.each(namespace, "*", "doc", |id, record| visit(id, Client::fields(&document(record))))
-            .await
+        self.each(namespace, "*", "doc", |id, record| {
+            visit(id, SurrealClient::fields(&document(record)))
+        })
+        .await
     }
 }
 
-impl DocumentClient for Client {
+impl DocumentClient for SurrealClient {
     type Found = Value;
 
     async fn read(&mut self, id: u64) -> Result<Option<Value>> {

@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::connection::key;
-use super::server::{Client, Server};
+use super::server::{SurrealClient, SurrealServer};
 use crate::model::Storage;
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
 
@@ -14,8 +14,8 @@ const INSERT: &str = "
     INSERT RELATION INTO edge array::flatten($rows.map(|$row| $row.to.map(|$to|
         { in: type::record('vertex', $row.id), out: type::record('vertex', $to) }))) RETURN NONE";
 
-impl GraphStore for Server {
-    type Walker = Client;
+impl GraphStore for SurrealServer {
+    type Walker = SurrealClient;
 
     fn graph_storage(&self) -> Storage {
         Storage::served(
@@ -34,7 +34,7 @@ impl GraphStore for Server {
         self.fill(namespace, DEFINE, INSERT, rows).await
     }
 
-    async fn walker(&self, namespace: &str) -> Result<Client> {
+    async fn walker(&self, namespace: &str) -> Result<SurrealClient> {
         self.client(namespace).await
     }
 
@@ -52,7 +52,7 @@ impl GraphStore for Server {
     }
 }
 
-impl GraphClient for Client {
+impl GraphClient for SurrealClient {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
         let statement = match walk {
             Walk::Neighbors => "type::record('vertex', $from)->edge->vertex".into(),

@@ -14,7 +14,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use tokio_tungstenite::tungstenite::Error as SocketError;
 
-use self::server::Server;
+use self::server::SurrealServer;
 use super::{Cause, Database, Lack, Observation, Opener, Site, Topology};
 use crate::workload::doc::Documents;
 use crate::workload::graph::Graphs;
@@ -42,11 +42,11 @@ impl Database for SurrealDb {
     }
 
     async fn observe(&self, site: &Site) -> Result<Observation> {
-        Server::at(site)?.observe().await
+        SurrealServer::at(site)?.observe().await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        Server::at(&Site::Url(url.into())).map(drop)
+        SurrealServer::at(&Site::Url(url.into())).map(drop)
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -57,23 +57,23 @@ impl Database for SurrealDb {
     }
 
     fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Server::at(site)?)))
+        Some(|site| Ok(Documents::on(SurrealServer::at(site)?)))
     }
 
     fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Server::at(site)?)))
+        Some(|site| Ok(Documents::with_queries(SurrealServer::at(site)?)))
     }
 
     fn vectors(&self) -> Option<Opener> {
-        Some(|site| Ok(Vectors::on(Server::at(site)?)))
+        Some(|site| Ok(Vectors::on(SurrealServer::at(site)?)))
     }
 
     fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Server::at(site)?)))
+        Some(|site| Ok(Graphs::on(SurrealServer::at(site)?)))
     }
 
     fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Server::at(site)?)))
+        Some(|site| Ok(Ycsb::on(SurrealServer::at(site)?)))
     }
 
     fn lacks(&self, work: &str) -> Option<Lack> {

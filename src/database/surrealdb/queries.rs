@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::documents::document;
-use super::server::{Client, Server};
+use super::server::{SurrealClient, SurrealServer};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{
@@ -18,7 +18,7 @@ const INDEX: &str = "
     DEFINE INDEX by_words ON doc FIELDS text FULLTEXT ANALYZER words";
 
 #[derive(Deserialize)]
-struct Row {
+struct GroupRow {
     category: String,
     count: u64,
     sum: u64,
@@ -50,7 +50,7 @@ fn bind(query: &Query) -> (String, Value) {
     }
 }
 
-impl QueryStore for Server {
+impl QueryStore for SurrealServer {
     fn indexed_storage(&self) -> Storage {
         self.storage().with_indexes(&["index on number", "full-text index on text"])
     }
@@ -65,12 +65,12 @@ impl QueryStore for Server {
     }
 }
 
-impl QueryClient for Client {
+impl QueryClient for SurrealClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<Value>> {
         let (statement, variables) = bind(query);
         if matches!(query, Query::Complex { .. }) {
-            let rows: Vec<Row> = self.connection.query(&statement, variables).await?;
-            let group = |Row { category, count, sum }| Group { category, count, sum };
+            let rows: Vec<GroupRow> = self.connection.query(&statement, variables).await?;
+            let group = |GroupRow { category, count, sum }| Group { category, count, sum };
             return Ok(Rows::Groups(rows.into_iter().map(group).collect()));
         }
         let records: Vec<Value> = self.connection.query(&statement, variables).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::server::{BATCH, Client, Server};
+use super::server::{BATCH, SurrealClient, SurrealServer};
 use crate::model::Storage;
 use crate::workload::ycsb::{Row, RowClient, RowStore, from_json, to_json};
 
@@ -16,8 +16,8 @@ fn keyed(mut record: Value) -> (String, Result<Row>) {
     (key.into(), from_json(record))
 }
 
-impl RowStore for Server {
-    type Client = Client;
+impl RowStore for SurrealServer {
+    type Client = SurrealClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -41,7 +41,7 @@ impl RowStore for Server {
         self.fill(namespace, "DEFINE TABLE usertable", insert, records).await
     }
 
-    async fn connect(&self, namespace: &str, _: bool) -> Result<Client> {
+    async fn connect(&self, namespace: &str, _: bool) -> Result<SurrealClient> {
         self.client(namespace).await
     }
 
@@ -71,7 +71,7 @@ impl RowStore for Server {
     }
 }
 
-impl Client {
+impl SurrealClient {
     async fn select(
         &mut self,
         from: &str,
@@ -95,7 +95,7 @@ impl Client {
     }
 }
 
-impl RowClient for Client {
+impl RowClient for SurrealClient {
     async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
         Ok(self.select(RECORD, key, field).await?.pop().map(|(_, row)| row))
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::connection::{Connection, Endpoint, key};
+use super::connection::{RpcConnection, RpcEndpoint, key};
 use super::url;
 use crate::database::{Observation, Site, plain_http};
 use crate::model::{self, Durability, Member, QueryPlan, Role};
@@ -17,43 +17,46 @@ pub const USER: &str = "dbassay";
 /// Records in one request of a load or a readback.
 pub const BATCH: usize = 500;
 
-pub struct Server {
-    endpoint: Endpoint,
+pub struct SurrealServer {
+    endpoint: RpcEndpoint,
     /// The node's name, if dbassay started it.
     own_node: Option<String>,
     /// Every client holds one, so that they can be counted.
     clients: Arc<()>,
 }
 
-pub struct Client {
-    pub connection: Connection,
+pub struct SurrealClient {
+    pub connection: RpcConnection,
     _counted: Arc<()>,
 }
 
-impl Server {
-    pub fn at(site: &Site) -> Result<Server> {
+impl SurrealServer {
+    pub fn at(site: &Site) -> Result<SurrealServer> {
         let (endpoint, own_node) = match site {
             Site::Nodes { slots, password, .. } => {
                 let address = slots[0].address.to_string();
                 (
-                    Endpoint { address, user: USER.into(), password: password.clone() },
+                    RpcEndpoint { address, user: USER.into(), password: password.clone() },
                     Some(slots[0].name.clone()),
                 )
             }
             Site::Url(text) => (url::parse(text, std::env::var("SURREAL_PASS").ok())?, None),
             Site::Folder(_) => bail!("SurrealDB is not embedded here"),
         };
-        Ok(Server { endpoint, own_node, clients: Arc::default() })
+        Ok(SurrealServer { endpoint, own_node, clients: Arc::default() })
     }
 
-    pub async fn admin(&self, namespace: &str) -> Result<Connection> {
+    pub async fn admin(&self, namespace: &str) -> Result<RpcConnection> {
         let mut connection = self.endpoint.connect().await?;
         connection.call("use", &json!([namespace, USER]).to_string()).await?;
         Ok(connection)
     }
 
-    pub async fn client(&self, namespace: &str) -> Result<Client> {
-        Ok(Client { connection: self.admin(namespace).await?, _counted: self.clients.clone() })
+    pub async fn client(&self, namespace: &str) -> Result<SurrealClient> {
+        Ok(SurrealClient {
+            connection: self.admin(namespace).await?,
+            _counted: self.clients.clone(),
+        })
     }
 
     /// Runs `define`, then `insert` with each batch of the JSON texts as `$rows`.
@@ -126,7 +129,7 @@ impl Server {
     }
 
     async fn sessions(&self) -> Result<u64> {
-        let Endpoint { address, user, password } = &self.endpoint;
+        let RpcEndpoint { address, user, password } = &self.endpoint;
         let request =
             plain_http()?.get(format!("http://{address}/metrics")).basic_auth(user, Some(password));
         let text = async { request.send().await?.error_for_status()?.text().await };
@@ -140,7 +143,7 @@ impl Server {
     }
 }
 
-impl Store for Server {
+impl Store for SurrealServer {
     fn copies(&self) -> Vec<String> {
         vec![self.own_node.clone().unwrap_or("primary".into())]
     }

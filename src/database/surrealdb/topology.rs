@@ -5,7 +5,7 @@ use async_trait::async_trait;
 use rustix::process::Signal;
 
 use super::SurrealDb;
-use super::server::{Server, USER};
+use super::server::{SurrealServer, USER};
 use crate::database::{Site, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
@@ -56,6 +56,6 @@ impl Topology for SurrealDb {
     }
 
     async fn ready(&self, site: &Site) -> Result<()> {
-        Server::at(site)?.observe().await.map(drop)
+        SurrealServer::at(site)?.observe().await.map(drop)
     }
 }

@@ -2,20 +2,20 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::connection::Endpoint;
+use super::connection::RpcEndpoint;
 use crate::database::url::{self, decoded};
 
 const SHAPE: &str = "--url must look like ws://USER:PASSWORD@HOST:8000, with a root user, one host, \
                      no TLS, and any password percent-encoded";
 
 /// `password` serves where the URL has none.
-pub fn parse(text: &str, password: Option<String>) -> Result<Endpoint> {
+pub fn parse(text: &str, password: Option<String>) -> Result<RpcEndpoint> {
     let url = url::single_host(text, &["ws", "http"]).context(SHAPE)?;
     let host = url.host_str().context(SHAPE)?;
     let is_bare = ["/", "/rpc"].contains(&url.path()) && url.query().or(url.fragment()).is_none();
     ensure!(is_bare && !url.username().is_empty(), SHAPE);
     let password = url::password(&url, password)?;
-    Ok(Endpoint {
+    Ok(RpcEndpoint {
         address: format!("{host}:{}", url.port().unwrap_or(80)),
         user: decoded(url.username())?,
         password: password.context("--url has no password, and SURREAL_PASS is not set")?,

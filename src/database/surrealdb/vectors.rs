@@ -5,17 +5,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::connection::key;
-use super::server::{self, Server};
+use super::server::{SurrealClient, SurrealServer};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::vector::*;
 
-pub struct Client {
-    client: server::Client,
+pub struct SurrealVectorClient {
+    client: SurrealClient,
     statement: String,
 }
 
 #[derive(Deserialize)]
-struct Row {
+struct Neighbor {
     id: Value,
     distance: f64,
 }
@@ -32,8 +32,8 @@ fn variables(query: &Query) -> Value {
     json!({ "vector": query.vector.as_slice(), "category": query.category })
 }
 
-impl VectorStore for Server {
-    type Client = Client;
+impl VectorStore for SurrealServer {
+    type Client = SurrealVectorClient;
 
     fn storage(&self) -> Storage {
         Storage::served(
@@ -72,8 +72,11 @@ impl VectorStore for Server {
         self.admin(namespace).await?.query::<Value>(&define, "{}").await.map(drop)
     }
 
-    async fn connect(&self, namespace: &str, search: Search) -> Result<Client> {
-        Ok(Client { client: self.client(namespace).await?, statement: statement(search) })
+    async fn connect(&self, namespace: &str, search: Search) -> Result<SurrealVectorClient> {
+        Ok(SurrealVectorClient {
+            client: self.client(namespace).await?,
+            statement: statement(search),
+        })
     }
 
     async fn explain(
@@ -99,9 +102,9 @@ impl VectorStore for Server {
     }
 }
 
-impl VectorClient for Client {
+impl VectorClient for SurrealVectorClient {
     async fn nearest(&mut self, query: &Query) -> Result<Vec<Hit>> {
-        let rows: Vec<Row> =
+        let rows: Vec<Neighbor> =
             self.client.connection.query(&self.statement, variables(query)).await?;
         Ok(rows.into_iter().map(|row| Hit { id: key(&row.id), distance: row.distance }).collect())
     }

@@ -15,12 +15,12 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::container::Container;
 use super::engine::{Engine, new_group};
-use super::hosts::{Station, handshake};
-use super::wiring::{Wiring, holder};
+use super::hosts::{DockerHost, handshake};
+use super::network::{NetworkMode, holder};
 use crate::image::{self, DATA, PREFIX, USER_ID};
 use crate::model::{Host, NodeUse};
 use crate::runtime::cpus;
-use crate::runtime::node::{Allowance, Network, Node, Runtime, Slot, node_name};
+use crate::runtime::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
 use crate::runtime::scratch::Scratch;
 
 /// Docker's 64 MiB is too little for parallel index builds. Only what is used counts as memory.
@@ -28,11 +28,11 @@ const SHARED_MEMORY_BYTES: i64 = 1 << 30;
 
 pub struct Containers {
     /// One for all nodes, or one for each.
-    stations: Vec<Station>,
+    hosts: Vec<DockerHost>,
     group: String,
     scratch: Scratch,
-    fittings: Fittings,
-    wiring: Wiring,
+    options: ContainerOptions,
+    network: NetworkMode,
     slots: Vec<Slot>,
     first_volume: Option<PathBuf>,
     /// The names of containers, from a listener at each engine.
@@ -40,7 +40,7 @@ pub struct Containers {
     _listeners: Vec<AbortOnDropHandle<()>>,
 }
 
-pub struct Fittings {
+pub struct ContainerOptions {
     /// Whether the volumes are folders in the scratch folder, as `--data-dir` asks.
     pub bound: bool,
     /// Whether the image is the user's, and so knows neither our user nor our folder.
@@ -53,14 +53,18 @@ pub struct Fittings {
 pub fn containers(
     loaded: Vec<(Engine, String)>,
     scratch: Scratch,
-    fittings: Fittings,
+    options: ContainerOptions,
 ) -> Box<dyn Runtime> {
-    Box::new(Containers::new(loaded, scratch, fittings))
+    Box::new(Containers::new(loaded, scratch, options))
 }
 
 impl Containers {
     /// Each engine comes with its id for the image.
-    pub fn new(engines: Vec<(Engine, String)>, scratch: Scratch, fittings: Fittings) -> Containers {
+    pub fn new(
+        engines: Vec<(Engine, String)>,
+        scratch: Scratch,
+        options: ContainerOptions,
+    ) -> Containers {
         let group = new_group();
         let (names, memory_kills) = mpsc::channel();
         let listen = |(engine, _): &(Engine, String)| {
@@ -70,42 +74,42 @@ impl Containers {
         Containers {
             memory_kills,
             _listeners: engines.iter().map(listen).collect(),
-            stations: engines
+            hosts: engines
                 .into_iter()
-                .map(|(engine, image)| Station { engine, image })
+                .map(|(engine, image)| DockerHost { engine, image })
                 .collect(),
             group,
             scratch,
-            fittings,
-            wiring: Wiring::Bridge,
+            options,
+            network: NetworkMode::Bridge,
             slots: Vec::new(),
             first_volume: None,
         }
     }
 
-    fn station(&self, node: usize) -> &Station {
-        &self.stations[node % self.stations.len()]
+    fn host(&self, node: usize) -> &DockerHost {
+        &self.hosts[node % self.hosts.len()]
     }
 
     fn container(&self, node: usize) -> Container<'_> {
         let name = format!("{}-{}", self.group, node_name(node));
-        Container { engine: &self.station(node).engine, name }
+        Container { engine: &self.host(node).engine, name }
     }
 
     fn is_remote(&self) -> bool {
-        self.stations[0].engine.remote.is_some()
+        self.hosts[0].engine.remote.is_some()
     }
 
     /// The runner must be able to remove what nodes write into its own folders.
     fn user(&self) -> u32 {
         let me = rustix::process::geteuid();
-        if self.fittings.bound && !me.is_root() { me.as_raw() } else { USER_ID }
+        if self.options.bound && !me.is_root() { me.as_raw() } else { USER_ID }
     }
 
     async fn create_volume(&self, node: usize) -> Result<PathBuf> {
         let Container { engine, name } = self.container(node);
         let mut options = HashMap::new();
-        if self.fittings.bound {
+        if self.options.bound {
             let folder = self.scratch.path().join(node_name(node));
             fs::DirBuilder::new().mode(0o700).create(&folder)?;
             chown(&folder, Some(self.user()), None)?;
@@ -125,23 +129,23 @@ impl Containers {
         &self,
         index: usize,
         node: &Node,
-        allowance: &Allowance,
+        limits: &NodeLimits,
     ) -> Result<ContainerCreateBody> {
-        let station = self.station(index);
+        let host = self.host(index);
         let Container { engine, name } = self.container(index);
-        let Fittings { bound, foreign, programs } = &self.fittings;
-        let memory = Some(allowance.memory_bytes as i64).filter(|_| engine.limits_memory);
+        let ContainerOptions { bound, foreign, programs } = &self.options;
+        let memory = Some(limits.memory_bytes as i64).filter(|_| engine.limits_memory);
         // Docker would otherwise give the volume the owner and the content of the image's folder.
         let copy = if *bound || *foreign { ":nocopy" } else { "" };
         let mounted = programs.iter().map(|[root, _]| format!("{0}:{0}:ro", root.display()));
-        let host = HostConfig {
+        let host_config = HostConfig {
             binds: Some(mounted.chain([format!("{name}:{DATA}{copy}")]).collect()),
-            cpuset_cpus: allowance.cpus.as_deref().map(cpus::list),
+            cpuset_cpus: limits.cpus.as_deref().map(cpus::list),
             memory,
             // The limit on memory and swap together: equal, so there is no swap.
             memory_swap: memory.filter(|_| engine.limits_swap),
             shm_size: Some(SHARED_MEMORY_BYTES),
-            ..station.plain_host()
+            ..host.plain_host()
         };
         let mut body = ContainerCreateBody {
             user: Some(format!("{0}:{0}", self.user())),
@@ -150,10 +154,10 @@ impl Containers {
                 .as_ref()
                 .map(|[_, bin]| vec![format!("PATH={}:{PREFIX}/bin", bin.display())]),
             cmd: Some(node.arguments.clone()),
-            host_config: Some(host),
-            ..station.plain(node.program, &self.group)?
+            host_config: Some(host_config),
+            ..host.plain(node.program, &self.group)?
         };
-        self.wiring.plug(&mut body, &self.slots[index], &self.group);
+        self.network.attach(&mut body, &self.slots[index], &self.group);
         Ok(body)
     }
 
@@ -183,14 +187,14 @@ impl Containers {
         engine.ask(engine.docker.upload_to_container(&name, Some(options), body)).await
     }
 
-    async fn start_one(&self, index: usize, node: &Node, allowance: &Allowance) -> Result<PathBuf> {
+    async fn start_one(&self, index: usize, node: &Node, limits: &NodeLimits) -> Result<PathBuf> {
         let volume = self.create_volume(index).await?;
-        self.container(index).create(self.describe(index, node, allowance)?).await?;
-        if self.fittings.foreign {
+        self.container(index).create(self.describe(index, node, limits)?).await?;
+        if self.options.foreign {
             self.upload(index, "/", 0o700, &[(&format!("{}/", &DATA[1..]), String::new())]).await?;
         }
         self.upload(index, DATA, 0o600, &node.files).await?;
-        if self.fittings.foreign || self.user() != USER_ID {
+        if self.options.foreign || self.user() != USER_ID {
             self.upload(index, "/etc", 0o644, &[("passwd", image::passwd(self.user()))]).await?;
         }
         self.restart(index).await.map(|()| volume)
@@ -200,25 +204,25 @@ impl Containers {
 #[async_trait(?Send)]
 impl Runtime for Containers {
     async fn assign(&mut self, count: usize, network: Network) -> Result<Vec<Slot>> {
-        self.wiring = Wiring::of(network, count, self.is_remote());
-        self.slots = self.wiring.assign(&self.stations, &self.group, count).await?;
+        self.network = NetworkMode::of(network, count, self.is_remote());
+        self.slots = self.network.assign(&self.hosts, &self.group, count).await?;
         Ok(self.slots.clone())
     }
 
-    async fn start(&mut self, nodes: &[Node], allowance: &Allowance) -> Result<()> {
-        if self.wiring == Wiring::Shared {
-            let station = self.station(0);
-            let holder = Container { engine: &station.engine, name: holder(&self.group) };
+    async fn start(&mut self, nodes: &[Node], limits: &NodeLimits) -> Result<()> {
+        if self.network == NetworkMode::Shared {
+            let host = self.host(0);
+            let holder = Container { engine: &host.engine, name: holder(&self.group) };
             let mut body = ContainerCreateBody {
                 cmd: Some(vec!["infinity".into()]),
-                ..station.plain("sleep", &self.group)?
+                ..host.plain("sleep", &self.group)?
             };
-            Wiring::Bridge.plug(&mut body, &self.slots[0], &self.group);
+            NetworkMode::Bridge.attach(&mut body, &self.slots[0], &self.group);
             holder.create(body).await?;
             holder.start().await?;
         }
         for (index, node) in nodes.iter().enumerate() {
-            let volume = self.start_one(index, node, allowance).await;
+            let volume = self.start_one(index, node, limits).await;
             let volume =
                 volume.with_context(|| format!("Docker cannot start node {}", node_name(index)))?;
             self.first_volume.get_or_insert(volume);
@@ -243,14 +247,14 @@ impl Runtime for Containers {
     }
 
     async fn set_cut(&self, node: usize, cut: bool) -> Result<()> {
-        self.wiring.set_cut(self.container(node), &self.group, &self.slots[node], cut).await
+        self.network.set_cut(self.container(node), &self.group, &self.slots[node], cut).await
     }
 
     async fn hosts(&self) -> Vec<Host> {
         let mut hosts = Vec::new();
         // One at a time, so that they do not slow each other.
-        for (station, slot) in self.stations.iter().zip(&self.slots).filter(|_| self.is_remote()) {
-            hosts.push(station.describe(&self.group, slot, &self.slots).await);
+        for (host, slot) in self.hosts.iter().zip(&self.slots).filter(|_| self.is_remote()) {
+            hosts.push(host.describe(&self.group, slot, &self.slots).await);
         }
         hosts
     }
@@ -279,28 +283,28 @@ impl Runtime for Containers {
     }
 
     async fn log(&self, node: usize) -> Result<String> {
-        let engines = self.stations.iter().map(|station| &station.engine);
+        let engines = self.hosts.iter().map(|host| &host.engine);
         Ok(Engine::without_addresses(engines, self.container(node).log().await?))
     }
 
     async fn mounts(&self) -> Result<Vec<String>> {
         let read = async |node| self.container(node).read("/proc/mounts").await;
-        try_join_all((0..self.stations.len()).map(read)).await
+        try_join_all((0..self.hosts.len()).map(read)).await
     }
 
     fn data_folder(&self) -> Option<PathBuf> {
         let scratch = self.scratch.path();
-        let bound = self.fittings.bound;
+        let bound = self.options.bound;
         let device = |path: &std::path::Path| fs::metadata(path).ok().map(|found| found.dev());
         // Only root can enter the volumes, but anyone can see which disk holds them.
         let volume = self.first_volume.clone().filter(|volume| !bound && device(volume).is_some());
         let beside =
-            bound || self.stations[0].engine.root.as_deref().and_then(device) == device(scratch);
+            bound || self.hosts[0].engine.root.as_deref().and_then(device) == device(scratch);
         volume.or(beside.then(|| scratch.into())).filter(|_| !self.is_remote())
     }
 
     async fn remove(&mut self) -> Result<()> {
-        let removals = self.stations.iter().map(|station| station.engine.remove_group(&self.group));
+        let removals = self.hosts.iter().map(|host| host.engine.remove_group(&self.group));
         let mut left = Vec::new();
         for (node, removed) in join_all(removals).await.into_iter().enumerate() {
             let Container { engine, name } = self.container(node);

@@ -23,7 +23,7 @@ use super::remote::{EngineUrl, REQUEST_SECONDS, Remote, by_socket};
 use crate::image::Image;
 use crate::model::Host;
 use crate::runtime::names::random_hex;
-use crate::runtime::owner::{Cleaned, Fate, Owner};
+use crate::runtime::owner::{Cleaned, Liveness, Owner};
 
 const OWNER: &str = "dbassay.owner";
 const GROUP: &str = "dbassay.group";
@@ -46,7 +46,7 @@ pub struct Engine {
 
 impl EngineUrl {
     pub async fn connect(&self, number: usize) -> Result<Engine> {
-        let engine = Engine::greet(self.open(number)).await;
+        let engine = Engine::handshake(self.open(number)).await;
         engine.with_context(|| format!("engine {number} does not answer"))
     }
 }
@@ -58,18 +58,20 @@ impl Engine {
         let host = host.unwrap_or("unix:///var/run/docker.sock".into());
         ensure!(host.starts_with("unix://"), "DOCKER_HOST does not name a local socket");
         let reach = async { Ok((by_socket(&host)?, None)) };
-        Engine::greet(reach).await.with_context(|| format!("no Docker engine answers at {host}"))
+        Engine::handshake(reach)
+            .await
+            .with_context(|| format!("no Docker engine answers at {host}"))
     }
 
-    async fn greet(
+    async fn handshake(
         reach: impl Future<Output = Result<(Docker, Option<Remote>)>>,
     ) -> Result<Engine> {
-        let greet = async {
+        let handshake = async {
             let (docker, remote) = reach.await?;
             let docker = docker.negotiate_version().await?;
             anyhow::Ok((docker.info().await?, docker.version().await?.api_version, docker, remote))
         };
-        let (info, api, docker, remote) = timeout(Duration::from_secs(30), greet).await??;
+        let (info, api, docker, remote) = timeout(Duration::from_secs(30), handshake).await??;
         let version = info.server_version.unwrap_or_default();
         let cgroups = info.cgroup_version.map(|v| format!(", cgroup v{v}")).unwrap_or_default();
         if let Some((remote, name)) = remote.as_ref().zip(info.name) {
@@ -250,9 +252,9 @@ impl Engine {
         let mut spared = Vec::new();
         let is_dead = |what: &str, labels: &Labels| {
             let owner = labels.get(OWNER).and_then(|json| serde_json::from_str::<Owner>(json).ok());
-            let fate = owner.map_or(Fate::Unseen, |owner| owner.fate(&self.owner));
-            spared.extend((fate != Fate::Dead).then(|| (what.to_owned(), fate)));
-            fate == Fate::Dead
+            let liveness = owner.map_or(Liveness::Unseen, |owner| owner.liveness(&self.owner));
+            spared.extend((liveness != Liveness::Dead).then(|| (what.to_owned(), liveness)));
+            liveness == Liveness::Dead
         };
         let removed = self.remove(is_dead).await?;
         Ok(Cleaned { removed, spared })

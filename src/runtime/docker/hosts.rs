@@ -27,12 +27,12 @@ while (($#)); do
 done"#;
 
 /// An engine, with its id for the image.
-pub struct Station {
+pub struct DockerHost {
     pub engine: Engine,
     pub image: String,
 }
 
-impl Station {
+impl DockerHost {
     /// What all our containers share, whatever the image would do by itself.
     pub fn plain(&self, program: &str, group: &str) -> Result<ContainerCreateBody> {
         Ok(ContainerCreateBody {

@@ -4,10 +4,10 @@ mod container;
 mod containers;
 mod engine;
 mod hosts;
+mod network;
 mod remote;
 mod usage;
-mod wiring;
 
-pub use containers::{Fittings, containers};
+pub use containers::{ContainerOptions, containers};
 pub use engine::Engine;
 pub use remote::EngineUrl;

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
-use super::target::{Target, body};
+use super::target::{HttpTarget, body};
 use super::worker::{Opener, judge};
 use super::{Graph, Instance, WorkflowClient, WorkflowStore, labels};
 use crate::measure::{Crew, Fates, Progress, Stage};
@@ -31,7 +31,7 @@ pub struct Shared<S> {
     pub options: WorkflowOptions,
     /// Absent where a script starts the instances.
     pub graph: Option<Graph>,
-    pub target: Option<Target>,
+    pub target: Option<HttpTarget>,
 }
 
 struct WorkflowCase<S> {
@@ -88,7 +88,7 @@ impl<S: WorkflowStore> Workload for Workflows<S> {
         let prepared = Prepared::read(parameters)?;
         let options = prepared.scripts.workflow.context("the case is no workflow")?;
         let calls = parameters.schedule.starts_with("http") || prepared.mentions("http_url") > 0;
-        let target = calls.then(|| Target::start(options)).transpose()?;
+        let target = calls.then(|| HttpTarget::start(options)).transpose()?;
         let stage = prepared.stage("workflow");
         let mut shared = Shared { store: self.0.clone(), prepared, options, graph: None, target };
         shared.graph = match parameters.schedule.as_str() {
@@ -251,7 +251,7 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
 
     async fn annotate(&self, at: &Trial, record: &mut Repetition) -> Result<()> {
         let Shared { store, prepared, target, .. } = &*self.shared;
-        let http = target.iter().flat_map(Target::take_traffic).collect();
+        let http = target.iter().flat_map(HttpTarget::take_traffic).collect();
         record.workflow = Some(WorkflowFacts { http, ..self.facts.take() });
         prepared.annotate(&**store, at, record).await
     }

@@ -16,20 +16,20 @@ const LONGEST_HEAD: u64 = 64 << 10;
 const REFUSAL: &[u8] =
     b"HTTP/1.1 411 Length Required\r\ncontent-length: 0\r\nconnection: close\r\n\r\n";
 
-pub struct Target {
+pub struct HttpTarget {
     pub url: String,
-    shared: Arc<Shared>,
+    shared: Arc<TargetState>,
     _stop: DropGuard,
 }
 
-struct Shared {
+struct TargetState {
     options: WorkflowOptions,
     response: Vec<u8>,
-    counts: Mutex<Counts>,
+    counts: Mutex<TrafficCounts>,
 }
 
 #[derive(Default)]
-struct Counts {
+struct TrafficCounts {
     phase: &'static str,
     serving: u64,
     by_phase: BTreeMap<&'static str, Traffic>,
@@ -39,9 +39,9 @@ pub fn body(bytes: u32) -> String {
     "x".repeat(bytes as usize)
 }
 
-impl Target {
+impl HttpTarget {
     /// It has a thread of its own, which inherits the client's CPUs.
-    pub fn start(options: WorkflowOptions) -> Result<Target> {
+    pub fn start(options: WorkflowOptions) -> Result<HttpTarget> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
         listener.set_nonblocking(true)?;
         let url = format!("http://{}/", listener.local_addr()?);
@@ -50,8 +50,8 @@ impl Target {
             "HTTP/1.1 200 OK\r\ncontent-type: text/plain\r\ncontent-length: {length}\r\n\r\n{}",
             body(length)
         );
-        let counts = Mutex::new(Counts { phase: "check", ..Counts::default() });
-        let shared = Arc::new(Shared { options, response: response.into(), counts });
+        let counts = Mutex::new(TrafficCounts { phase: "check", ..TrafficCounts::default() });
+        let shared = Arc::new(TargetState { options, response: response.into(), counts });
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
             let _inside = runtime.enter();
@@ -60,7 +60,7 @@ impl Target {
         let stop = CancellationToken::new();
         let serving = stop.clone().run_until_cancelled_owned(shared.clone().accept(listener));
         std::thread::Builder::new().spawn(move || runtime.block_on(serving))?;
-        Ok(Target { url, shared, _stop: stop.drop_guard() })
+        Ok(HttpTarget { url, shared, _stop: stop.drop_guard() })
     }
 
     /// What arrives from now on counts for this phase.
@@ -82,14 +82,14 @@ impl Target {
     }
 }
 
-impl Counts {
+impl TrafficCounts {
     fn now(&mut self) -> &mut Traffic {
         self.by_phase.entry(self.phase).or_default()
     }
 }
 
-impl Shared {
-    fn counts(&self) -> MutexGuard<'_, Counts> {
+impl TargetState {
+    fn counts(&self) -> MutexGuard<'_, TrafficCounts> {
         self.counts.lock().expect("no holder can panic")
     }
 
@@ -169,7 +169,7 @@ mod tests {
     /// Sends the bytes on a new connection, and returns what came back with what was counted.
     fn exchange(response_bytes: u32, request: &[u8]) -> (String, Traffic) {
         let options = WorkflowOptions { poll_ms: 1, request_bytes: 0, response_bytes, delay_ms: 1 };
-        let target = Target::start(options).unwrap();
+        let target = HttpTarget::start(options).unwrap();
         let mut socket = TcpStream::connect(target.url[7..].trim_end_matches('/')).unwrap();
         let _ = socket.write_all(request).and_then(|()| socket.shutdown(Shutdown::Write));
         let mut answer = String::new();

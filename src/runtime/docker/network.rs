@@ -12,7 +12,7 @@ use futures_util::future::try_join_all;
 
 use super::container::Container;
 use super::engine::{Engine, our_address_towards};
-use super::hosts::Station;
+use super::hosts::DockerHost;
 use crate::runtime::names::random_hex;
 use crate::runtime::node::{Network, Slot, node_name};
 
@@ -20,7 +20,7 @@ use crate::runtime::node::{Network, Slot, node_name};
 const PORT: u16 = 7000;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Wiring {
+pub enum NetworkMode {
     /// One engine: each node has an address on a bridge with no route out.
     Bridge,
     /// The same with one address, which an idle container holds, so that any node can be killed.
@@ -35,40 +35,41 @@ pub fn holder(group: &str) -> String {
     format!("{group}-network")
 }
 
-impl Wiring {
-    pub fn of(network: Network, nodes: usize, is_remote: bool) -> Wiring {
+impl NetworkMode {
+    pub fn of(network: Network, nodes: usize, is_remote: bool) -> NetworkMode {
         match (network, is_remote) {
-            (Network::Cuttable, true) => Wiring::Published,
-            (_, true) => Wiring::Host,
-            (Network::SharedLoopback, _) if nodes > 1 => Wiring::Shared,
-            _ => Wiring::Bridge,
+            (Network::Cuttable, true) => NetworkMode::Published,
+            (_, true) => NetworkMode::Host,
+            (Network::SharedLoopback, _) if nodes > 1 => NetworkMode::Shared,
+            _ => NetworkMode::Bridge,
         }
     }
 
     /// Makes the networks, and finds each node its place.
     pub async fn assign(
         self,
-        stations: &[Station],
+        hosts: &[DockerHost],
         group: &str,
         count: usize,
     ) -> Result<Vec<Slot>> {
         let slot = |node: usize, address: Ipv4Addr, port: u16| Slot {
             name: node_name(node),
             address: (address, port).into(),
-            listen: if self == Wiring::Published { Ipv4Addr::UNSPECIFIED } else { address }.into(),
+            listen: if self == NetworkMode::Published { Ipv4Addr::UNSPECIFIED } else { address }
+                .into(),
             peer_port: port + 1,
             spare_ports: [port + 2, port + 3],
         };
-        if let Wiring::Bridge | Wiring::Shared = self {
-            let first = fixed_network(&stations[0].engine, group).await?.to_bits() + 1;
+        if let NetworkMode::Bridge | NetworkMode::Shared = self {
+            let first = fixed_network(&hosts[0].engine, group).await?.to_bits() + 1;
             let on_bridge = |node: usize| match self {
-                Wiring::Shared => slot(node, first.into(), PORT + 4 * node as u16),
+                NetworkMode::Shared => slot(node, first.into(), PORT + 4 * node as u16),
                 _ => slot(node, (first + node as u32).into(), PORT),
             };
             return Ok((0..count).map(on_bridge).collect());
         }
-        let addresses = try_join_all(stations.iter().map(|station| station.address(group))).await?;
-        for (node, Station { engine, .. }) in stations.iter().enumerate() {
+        let addresses = try_join_all(hosts.iter().map(|host| host.address(group))).await?;
+        for (node, DockerHost { engine, .. }) in hosts.iter().enumerate() {
             ensure!(!addresses[..node].contains(&addresses[node]), "two engines have one address");
             if let Some(remote) = &engine.remote {
                 let client =
@@ -77,7 +78,7 @@ impl Wiring {
                 let both = both.map(|(address, name): (IpAddr, _)| (address.to_string(), name));
                 remote.addresses.get_or_init(|| both.collect());
             }
-            if self == Wiring::Published {
+            if self == NetworkMode::Published {
                 engine.create_network(group, None, false).await?;
             }
         }
@@ -86,21 +87,21 @@ impl Wiring {
         Ok((0..addresses.len()).map(|node| slot(node, addresses[node], port)).collect())
     }
 
-    pub fn plug(self, body: &mut ContainerCreateBody, slot: &Slot, group: &str) {
+    pub fn attach(self, body: &mut ContainerCreateBody, slot: &Slot, group: &str) {
         let host = body.host_config.get_or_insert_default();
         host.network_mode = Some(match self {
-            Wiring::Bridge | Wiring::Published => group.into(),
-            Wiring::Shared => format!("container:{}", holder(group)),
-            Wiring::Host => "host".into(),
+            NetworkMode::Bridge | NetworkMode::Published => group.into(),
+            NetworkMode::Shared => format!("container:{}", holder(group)),
+            NetworkMode::Host => "host".into(),
         });
         // Docker refuses a host name or an address for a container that joins another network namespace.
-        if let Wiring::Shared | Wiring::Host = self {
+        if let NetworkMode::Shared | NetworkMode::Host = self {
             return;
         }
         body.hostname = Some(slot.name.clone());
         let endpoints_config = Some([(group.into(), self.endpoint(slot.address.ip()))].into());
         body.networking_config = Some(NetworkingConfig { endpoints_config });
-        if self == Wiring::Published {
+        if self == NetworkMode::Published {
             let ports =
                 || [slot.address.port(), slot.peer_port].into_iter().chain(slot.spare_ports);
             let binding = |port: u16| PortBinding {
@@ -119,7 +120,7 @@ impl Wiring {
         let fixed =
             EndpointIpamConfig { ipv4_address: Some(address.to_string()), ..Default::default() };
         EndpointSettings {
-            ipam_config: (self == Wiring::Bridge).then_some(fixed),
+            ipam_config: (self == NetworkMode::Bridge).then_some(fixed),
             ..Default::default()
         }
     }
