@@ -175,6 +175,9 @@ pub struct NodeUse {
     pub memory_bytes: Option<u64>,
     pub disk_read_bytes: Option<u64>,
     pub disk_written_bytes: Option<u64>,
+    /// What anyone wrote to the device that holds the nodes' data, by that device's own count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub device_written_bytes: Option<u64>,
 }
 
 impl CellRecord {
@@ -196,7 +199,26 @@ impl Server {
 }
 
 impl NodeUse {
-    pub fn since(&self, before: &NodeUse) -> NodeUse {
+    /// What each node used between two samples.
+    ///
+    /// A process is charged for the memory that it dirties, in units of up to 2 MiB, which may be
+    /// many times what the device then writes. So the nodes share the device's count if theirs is
+    /// more. If theirs is far less, others wrote too, and the nodes' part is not known.
+    pub fn between(before: &[NodeUse], after: &[NodeUse]) -> Vec<NodeUse> {
+        let mut used: Vec<_> =
+            after.iter().zip(before).map(|(now, then)| now.since(then)).collect();
+        let charged: u64 = used.iter().filter_map(|node| node.disk_written_bytes).sum();
+        for node in &mut used {
+            let Some(device) = node.device_written_bytes else { continue };
+            let share = (device as f64 / charged as f64).min(1.0);
+            let agrees = charged as f64 >= 0.8 * device as f64;
+            let own = node.disk_written_bytes.filter(|_| agrees);
+            node.disk_written_bytes = own.map(|bytes| (bytes as f64 * share) as u64);
+        }
+        used
+    }
+
+    fn since(&self, before: &NodeUse) -> NodeUse {
         let grown = |now: Option<u64>, then: Option<u64>| now?.checked_sub(then?);
         let cpu = self.cpu_seconds.zip(before.cpu_seconds);
         NodeUse {
@@ -205,6 +227,35 @@ impl NodeUse {
             memory_bytes: self.memory_bytes,
             disk_read_bytes: grown(self.disk_read_bytes, before.disk_read_bytes),
             disk_written_bytes: grown(self.disk_written_bytes, before.disk_written_bytes),
+            device_written_bytes: grown(self.device_written_bytes, before.device_written_bytes),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_the_nodes_wrote_is_near_the_devices_count_or_unknown() {
+        let written = |charged: [u64; 2], device: Option<u64>| {
+            let node = |own, device| NodeUse {
+                node: "n".into(),
+                cpu_seconds: None,
+                memory_bytes: None,
+                disk_read_bytes: None,
+                disk_written_bytes: Some(own),
+                device_written_bytes: device,
+            };
+            let before = [node(7, Some(50)), node(7, Some(50))];
+            let after = charged.map(|own| node(7 + own, device.map(|bytes| 50 + bytes)));
+            let used = NodeUse::between(&before, &after);
+            [used[0].disk_written_bytes, used[1].disk_written_bytes]
+        };
+        assert_eq!(written([800, 400], Some(300)), [Some(200), Some(100)]);
+        assert_eq!(written([200, 50], Some(300)), [Some(200), Some(50)]);
+        assert_eq!(written([200, 30], Some(300)), [None, None]);
+        assert_eq!(written([0, 0], Some(0)), [Some(0), Some(0)]);
+        assert_eq!(written([800, 400], None), [Some(800), Some(400)]);
     }
 }

@@ -123,7 +123,11 @@ impl<'a> Life<'a> {
         {
             let fields =
                 ["repetitions.servers.disk_read_bytes", "repetitions.servers.disk_written_bytes"];
-            explain(&mut self.record, &fields, "this user cannot see the nodes' disk use");
+            let reason = "this user cannot see the nodes' disk use, or their device has no count";
+            explain(&mut self.record, &fields, reason);
+        } else if !samples.is_empty() {
+            let reason = "where it is null, others wrote over a fifth of what the device counted";
+            explain(&mut self.record, &["repetitions.servers.disk_written_bytes"], reason);
         }
         self.record.samples = samples;
         outcome

@@ -13,7 +13,7 @@ use super::watch::{follow_memory, own_memory};
 use crate::database::Site;
 use crate::measure::{Crew, Fates, Measured, Stage, least_and_mean, overlap};
 use crate::model::{
-    Arrivals, Parameters, Phase, QueryPlan, Readback, Recall, Repetition, Trend, foreign,
+    Arrivals, NodeUse, Parameters, Phase, QueryPlan, Readback, Recall, Repetition, Trend, foreign,
 };
 use crate::workload::{Case, Trial, first_and_then};
 
@@ -193,9 +193,8 @@ impl Repeater<'_> {
 
         match bench.step(bench.deployment.sample()).await {
             Ok(after) => {
-                self.record.servers = after.zip(before).map(|(after, before)| {
-                    after.iter().zip(&before).map(|(now, then)| now.since(then)).collect()
-                })
+                self.record.servers =
+                    before.zip(after).map(|(before, after)| NodeUse::between(&before, &after))
             }
             Err(error) => _ = measured.error.get_or_insert(error),
         }

@@ -15,7 +15,7 @@ use rustix::process::Signal;
 
 use super::cpus::Pinned;
 use super::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
-use super::procfs::Process;
+use super::procfs::{Process, device_written_bytes};
 use super::scratch::{Scratch, ended};
 use crate::model::NodeUse;
 
@@ -162,7 +162,8 @@ impl Runtime for Processes {
 
     async fn sample(&self, node: usize) -> Result<NodeUse> {
         let root = self.root(node);
-        Ok(tokio::task::spawn_blocking(move || root.usage(node_name(node), true)).await?)
+        let device = device_written_bytes(&self.folder);
+        Ok(tokio::task::spawn_blocking(move || root.usage(node_name(node), true, device)).await?)
     }
 
     async fn log(&self, node: usize) -> Result<String> {

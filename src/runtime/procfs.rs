@@ -1,7 +1,9 @@
 //! Processes and their descendants, as `/proc` shows them.
 
 use std::fs;
+use std::path::Path;
 
+use rustix::fs::{major, minor};
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, test_kill_process};
 use serde::{Deserialize, Serialize};
@@ -51,6 +53,14 @@ pub fn memory_kills() -> Option<u64> {
     counts.lines().find_map(|line| line.strip_prefix("oom_kill ")?.parse().ok())
 }
 
+/// By the count of the device that holds a folder. tmpfs, ZFS and their like name no device.
+pub fn device_written_bytes(folder: &Path) -> Option<u64> {
+    let device = rustix::fs::stat(folder).ok()?.st_dev;
+    let path = format!("/sys/dev/block/{}:{}/stat", major(device), minor(device));
+    let sectors: u64 = fs::read_to_string(path).ok()?.split_whitespace().nth(6)?.parse().ok()?;
+    Some(sectors * 512)
+}
+
 impl Process {
     pub fn with_id(id: i32) -> Option<Process> {
         stat(id).map(|stat| stat.process)
@@ -90,7 +100,13 @@ impl Process {
     }
 
     /// What the tree has used. Memory is its proportional share of what is not page cache.
-    pub fn usage(self, node: String, with_memory: bool) -> NodeUse {
+    /// Its writes count only beside `device_written_bytes`, against which they must be held.
+    pub fn usage(
+        self,
+        node: String,
+        with_memory: bool,
+        device_written_bytes: Option<u64>,
+    ) -> NodeUse {
         let tree = self.tree();
         let sum = |file: &str, name: &str| {
             let read = |process: &Process| {
@@ -109,7 +125,8 @@ impl Process {
                 .map(|ticks| ticks as f64 / rustix::param::clock_ticks_per_second() as f64),
             memory_bytes: with_memory.then(kib).flatten().map(|kib| kib * 1024),
             disk_read_bytes: sum("io", "read_bytes"),
-            disk_written_bytes: sum("io", "write_bytes"),
+            disk_written_bytes: device_written_bytes.and(sum("io", "write_bytes")),
+            device_written_bytes,
         }
     }
 }

@@ -28,9 +28,29 @@ fn three_containers_conform() {
         sandbox.run("image build postgres").stdout.trim()
     );
     let primary = &sandbox.json("out/postgres/doc-rf3/create.json")["repetitions"][0]["servers"][0];
-    for figure in ["cpu_seconds", "memory_bytes", "disk_written_bytes"] {
+    for figure in ["cpu_seconds", "memory_bytes", "device_written_bytes"] {
         assert!(primary[figure].as_f64().unwrap() > 0.0, "{primary}");
     }
+}
+
+#[test]
+fn what_is_written_to_disk_is_near_the_devices_own_count() {
+    let (_engine, sandbox) = shared();
+    let whole_machine = || {
+        let counts = fs::read_to_string("/proc/vmstat").unwrap();
+        let kib = counts.lines().find_map(|line| line.strip_prefix("pgpgout ")).unwrap();
+        kib.parse::<f64>().unwrap() * 1024.0
+    };
+    let before = whole_machine();
+    let run = "--cell doc/rf1 --case update --target postgres --runtime process --profile smoke";
+    sandbox.run(&format!("{run} --operations 3000 --repetitions 1 --output out")).expect(0, "");
+    let node = &sandbox.json("out/postgres/doc-rf1/update.json")["repetitions"][0]["servers"][0];
+    let device = node["device_written_bytes"].as_f64().unwrap();
+    // The log holds each new record.
+    assert!(device > 3000.0 * 500.0 && device <= whole_machine() - before, "{node}");
+    // It is null if other tests wrote much meanwhile.
+    let written = node["disk_written_bytes"].as_f64();
+    assert!(written.is_none_or(|bytes| (0.8..=1.0).contains(&(bytes / device))), "{node}");
 }
 
 #[test]

@@ -21,6 +21,7 @@ use crate::image::{self, DATA, PREFIX, USER_ID};
 use crate::model::{Host, NodeUse};
 use crate::runtime::cpus;
 use crate::runtime::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
+use crate::runtime::procfs::device_written_bytes;
 use crate::runtime::scratch::Scratch;
 
 /// Docker's 64 MiB is too little for parallel index builds. Only what is used counts as memory.
@@ -279,7 +280,8 @@ impl Runtime for Containers {
     }
 
     async fn sample(&self, node: usize) -> Result<NodeUse> {
-        self.container(node).usage(node_name(node)).await
+        let device = self.data_folder().and_then(|folder| device_written_bytes(&folder));
+        self.container(node).usage(node_name(node), device).await
     }
 
     async fn log(&self, node: usize) -> Result<String> {

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result};
+use bollard::models::ContainerBlkioStatEntry;
 use bollard::query_parameters::StatsOptions;
 use futures_util::StreamExt;
 
@@ -11,7 +12,7 @@ use crate::model::NodeUse;
 use crate::runtime::procfs::Process;
 
 impl Container<'_> {
-    pub async fn usage(&self, node: String) -> Result<NodeUse> {
+    pub async fn usage(&self, node: String, device: Option<u64>) -> Result<NodeUse> {
         let options = StatsOptions { stream: false, one_shot: true };
         let mut replies = self.engine.docker.stats(&self.name, Some(options));
         let stats = self.engine.ask(async { replies.next().await.transpose() }).await?;
@@ -20,26 +21,34 @@ impl Container<'_> {
         let memory_bytes =
             stats.memory_stats.and_then(|memory| without_cache(memory.usage?, &memory.stats?));
         let blocks = stats.blkio_stats.and_then(|blocks| blocks.io_service_bytes_recursive);
-        let bytes = |direction: &str| {
-            let entries = blocks.iter().flatten();
-            let entries = entries
-                .filter(|e| e.op.as_ref().is_some_and(|op| op.eq_ignore_ascii_case(direction)));
-            entries.filter_map(|entry| entry.value).reduce(|a, b| a + b)
+        let blocks = blocks.unwrap_or_default();
+        let mut used = NodeUse {
+            node,
+            cpu_seconds: nanoseconds.map(|ns| ns as f64 / 1e9),
+            memory_bytes,
+            disk_read_bytes: block_bytes(&blocks, &["read", "Read"]),
+            // cgroup v1 says `Write`, and leaves out what the kernel writes back by itself.
+            disk_written_bytes: block_bytes(&blocks, &["write"]),
+            device_written_bytes: device,
         };
-        let mut disk_read_bytes = bytes("read");
-        let mut disk_written_bytes = bytes("write");
         // Docker's block I/O is empty on many hosts, and /proc has it where we may look.
         if self.engine.remote.is_none() {
             let root = self.state().await?.pid.and_then(|id| Process::with_id(id as i32));
             let root = root.context("the container has no process on this host")?;
             let seen =
-                tokio::task::spawn_blocking(move || root.usage(String::new(), false)).await?;
-            disk_read_bytes = seen.disk_read_bytes.or(disk_read_bytes);
-            disk_written_bytes = seen.disk_written_bytes.or(disk_written_bytes);
+                tokio::task::spawn_blocking(move || root.usage(String::new(), false, device))
+                    .await?;
+            used.disk_read_bytes = seen.disk_read_bytes.or(used.disk_read_bytes);
+            used.disk_written_bytes = used.disk_written_bytes.or(seen.disk_written_bytes);
         }
-        let cpu_seconds = nanoseconds.map(|ns| ns as f64 / 1e9);
-        Ok(NodeUse { node, cpu_seconds, memory_bytes, disk_read_bytes, disk_written_bytes })
+        Ok(used)
     }
+}
+
+/// Each layer of LVM or RAID has an entry for the same bytes, and the top layer's has them all.
+fn block_bytes(entries: &[ContainerBlkioStatEntry], names: &[&str]) -> Option<u64> {
+    let wanted = entries.iter().filter(|entry| names.contains(&entry.op.as_deref().unwrap_or("")));
+    wanted.filter_map(|entry| entry.value).max()
 }
 
 /// The kernel counts shared memory as page cache, but it is where servers keep their buffers. So
@@ -52,6 +61,20 @@ fn without_cache(usage: u64, stats: &HashMap<String, u64>) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_write_through_several_layers_counts_once() {
+        let entries =
+            [("write", 300), ("write", 150), ("write", 150), ("read", 900)].map(|(op, bytes)| {
+                ContainerBlkioStatEntry {
+                    op: Some(op.into()),
+                    value: Some(bytes),
+                    ..Default::default()
+                }
+            });
+        assert_eq!(block_bytes(&entries, &["write"]), Some(300));
+        assert_eq!(block_bytes(&entries, &["Write"]), None);
+    }
 
     #[test]
     fn page_cache_is_subtracted_under_both_cgroup_versions() {
