@@ -27,7 +27,7 @@ use crate::runtime::scratch::Scratch;
 /// Docker's 64 MiB is too little for parallel index builds. Only what is used counts as memory.
 const SHARED_MEMORY_BYTES: i64 = 1 << 30;
 
-pub struct Containers {
+struct Containers {
     /// One for all nodes, or one for each.
     hosts: Vec<DockerHost>,
     group: String,
@@ -56,38 +56,26 @@ pub fn containers(
     scratch: Scratch,
     options: ContainerOptions,
 ) -> Box<dyn Runtime> {
-    Box::new(Containers::new(loaded, scratch, options))
+    let group = new_group();
+    let (names, memory_kills) = mpsc::channel();
+    let listen = |(engine, _): &(Engine, String)| {
+        let listener = engine.clone().report_memory_kills(group.clone(), names.clone());
+        AbortOnDropHandle::new(tokio::spawn(listener))
+    };
+    Box::new(Containers {
+        memory_kills,
+        _listeners: loaded.iter().map(listen).collect(),
+        hosts: loaded.into_iter().map(|(engine, image)| DockerHost { engine, image }).collect(),
+        group,
+        scratch,
+        options,
+        network: NetworkMode::Bridge,
+        slots: Vec::new(),
+        first_volume: None,
+    })
 }
 
 impl Containers {
-    /// Each engine comes with its id for the image.
-    pub fn new(
-        engines: Vec<(Engine, String)>,
-        scratch: Scratch,
-        options: ContainerOptions,
-    ) -> Containers {
-        let group = new_group();
-        let (names, memory_kills) = mpsc::channel();
-        let listen = |(engine, _): &(Engine, String)| {
-            let listener = engine.clone().report_memory_kills(group.clone(), names.clone());
-            AbortOnDropHandle::new(tokio::spawn(listener))
-        };
-        Containers {
-            memory_kills,
-            _listeners: engines.iter().map(listen).collect(),
-            hosts: engines
-                .into_iter()
-                .map(|(engine, image)| DockerHost { engine, image })
-                .collect(),
-            group,
-            scratch,
-            options,
-            network: NetworkMode::Bridge,
-            slots: Vec::new(),
-            first_volume: None,
-        }
-    }
-
     fn host(&self, node: usize) -> &DockerHost {
         &self.hosts[node % self.hosts.len()]
     }
