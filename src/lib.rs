@@ -32,6 +32,10 @@ mod evidence;
 
 mod analysis;
 
+mod plan;
+
+mod deploy;
+
 mod run;
 
 mod report;

@@ -9,7 +9,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let sizes = format!("--records {} --operations {}", bench.size * 2, bench.size * 20);
     let both = bench.cpus.join(",");
     let on = |cpus| bench.dbassay(cpus, "null", "read-update-95", &sizes);
-    let (two, one) = (|| on(&both), || on(&bench.cpus[0]));
+    let two = || on(&both);
+    let one = || on(&bench.cpus[0]);
     pairs::compare(
         "null, 95% reads, 16 clients",
         bench.pairs,

@@ -24,8 +24,10 @@ pub fn compare(title: &str, pairs: u32, sides: [Side; 2]) -> Result<()> {
         let [ours, theirs] =
             [0, 1].map(|side| median(samples.iter().map(|both| of(&both[side])).collect()));
         let ratios = || samples.iter().map(|[ours, theirs]| of(ours) / of(theirs));
-        let (least, most) = (ratios().fold(f64::MAX, f64::min), ratios().fold(0.0, f64::max));
-        let (ratio, decimals) = (median(ratios().collect()), if ours < 100.0 { 2 } else { 0 });
+        let least = ratios().fold(f64::MAX, f64::min);
+        let most = ratios().fold(0.0, f64::max);
+        let ratio = median(ratios().collect());
+        let decimals = if ours < 100.0 { 2 } else { 0 };
         println!(
             "  {name:30}{ours:18.decimals$}{theirs:18.decimals$}   {ratio:.2} ({least:.2} to {most:.2})"
         );

@@ -15,8 +15,9 @@ const SETTINGS: &str = "-c fsync=off -c autovacuum=off -c shared_buffers=1GB -c 
                         -c checkpoint_timeout=1h -c unix_socket_directories=";
 
 pub fn compare(bench: &Bench) -> Result<()> {
-    let (programs, port, [client, server]) =
-        (bench.install("postgres")?, free_port()?, &bench.cpus);
+    let programs = bench.install("postgres")?;
+    let port = free_port()?;
+    let [client, server] = &bench.cpus;
     fs::create_dir(bench.path("cluster"))?;
     let unprivileged = |program: &str, arguments: &str| {
         let mut command = bench.on(server, &programs.join(program), arguments);
@@ -36,7 +37,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let mut start = unprivileged("postgres", &format!("-D cluster -p {port} {SETTINGS}"))?;
     let _server = Started::server(&mut start, Signal::QUIT, &mut psql("SELECT 1"))?;
 
-    let (size, schema) = (bench.size, bench.leave_records("postgres", &url)?);
+    let size = bench.size;
+    let schema = bench.leave_records("postgres", &url)?;
     let body = output(&mut psql(&format!("SELECT body FROM {schema}.documents WHERE id = 1")))?;
     let body = body.trim().replace(": ", ":").replace(", ", ",");
     let fresh = format!(
@@ -53,8 +55,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
         ("PostgreSQL inserts, 16 clients", "create", insert, 16),
         ("PostgreSQL reads, 1 client", "random-read", &read, 1),
     ] {
-        let (records, operations) =
-            (if case == "create" { 0 } else { size }, size / 16 * clients.max(8));
+        let records = if case == "create" { 0 } else { size };
+        let operations = size / 16 * clients.max(8);
         fs::write(bench.path("script"), format!("{script};\n"))?;
         let ours = || {
             let sizes =

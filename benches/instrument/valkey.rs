@@ -11,7 +11,9 @@ const RENAME: &str = "for id = 1, tonumber(ARGV[2]) do \
     redis.call('RENAME', ARGV[1] .. ':' .. id, string.format('%s:%012d', ARGV[1], id - 1)) end";
 
 pub fn compare(bench: &Bench) -> Result<()> {
-    let (programs, port, [client, server]) = (bench.install("valkey")?, free_port()?, &bench.cpus);
+    let programs = bench.install("valkey")?;
+    let port = free_port()?;
+    let [client, server] = &bench.cpus;
     let ask = |arguments: &[&str]| {
         let mut command = bench.on(client, &programs.join("valkey-cli"), &format!("-e -p {port}"));
         command.args(arguments);
@@ -22,7 +24,8 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let mut start = bench.on(server, &programs.join("valkey-server"), &settings);
     let _server = Started::server(start.arg(""), Signal::KILL, &mut ask(&["PING"]))?;
 
-    let (url, size) = (format!("redis://127.0.0.1:{port}"), bench.size);
+    let url = format!("redis://127.0.0.1:{port}");
+    let size = bench.size;
     let namespace = bench.leave_records("valkey", &url)?;
     let body = output(&mut ask(&["GET", &format!("{namespace}:1")]))?;
     output(&mut ask(&["EVAL", RENAME, "0", &namespace, &size.to_string()]))?;

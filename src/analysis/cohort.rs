@@ -20,7 +20,8 @@ pub fn aggregate(
     jobs: &[PlannedJob],
     label: Option<String>,
 ) -> Result<Aggregate, Problems> {
-    let (mut problems, mut runs) = (Problems::new(), Vec::new());
+    let mut problems = Problems::new();
+    let mut runs = Vec::new();
     for (path, found) in inputs {
         for (file, what) in &found.problems {
             problems.insert(path.join(file).display().to_string(), what.clone());
@@ -45,7 +46,8 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
     let planned = jobs.iter().find(|planned| planned.job == *job).with_context(|| {
         format!("is job {} of another plan, or of this one as another dbassay read it", job.name)
     })?;
-    let (wanted, found) = (cases(&planned.cells), cases(&plan.cells));
+    let wanted = cases(&planned.cells);
+    let found = cases(&plan.cells);
     for (case, work) in &wanted {
         let done = found.get(case).with_context(|| format!("lacks the planned case {case}"))?;
         ensure!(done == work, "has {case} with other parameters or another gap than planned");

@@ -94,7 +94,8 @@ pub fn unequal(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
 /// How often the work was repeated is no part of it.
 fn other_work(a: &RunPart, b: &RunPart) -> impl Iterator<Item = Difference> {
     let method = Difference::of("method", a.result.method_version, b.result.method_version);
-    let (a, b) = (&a.result.parameters, &b.result.parameters);
+    let a = &a.result.parameters;
+    let b = &b.result.parameters;
     let duration = |of: &Parameters| of.timed().map(|time| time.as_micros());
     let limit = |of: &Parameters| of.pace?.p99_limit_us;
     let hash = |of: &Parameters| {
@@ -123,7 +124,8 @@ pub fn noteworthy(a: &RunPart, b: &RunPart) -> Vec<Difference> {
     let flushes = a.flushes_per_second.zip(b.flushes_per_second);
     let flushes = flushes.filter(|(a, b)| (a / b).max(b / a) > OTHER_DISK);
     let server = Difference::of("server", a.server_version(), b.server_version());
-    let (a, b) = (a.record, b.record);
+    let a = a.record;
+    let b = b.record;
     let all = [
         Difference::of("kernel", &a.machine.kernel, &b.machine.kernel),
         Difference::of("system", &a.machine.operating_system, &b.machine.operating_system),

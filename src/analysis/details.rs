@@ -4,7 +4,7 @@ use hdrhistogram::Histogram;
 
 use super::difference::distinct;
 use super::entry::Entry;
-use crate::measure::{decode_histogram, latency_of};
+use crate::judge::{check_lag, histogram, latency_of};
 use crate::model::*;
 
 /// Neighbouring steps of a longer timeline are joined.
@@ -102,7 +102,7 @@ impl Entry<'_> {
     pub fn bracket(&self) -> Option<Bracket> {
         let CaseResult { search, parameters, .. } = self.result();
         let search = search.as_ref().filter(|_| self.total.is_some())?;
-        let lagged = |trial: &&RateTrial| trial.repetition.lag_fault(parameters).is_some();
+        let lagged = |trial: &&RateTrial| check_lag(&trial.repetition, parameters).is_err();
         Some(Bracket {
             held: search.rate?,
             failed: search.ceiling().filter(|trial| !lagged(trial)).map(|trial| trial.rate),
@@ -123,7 +123,7 @@ impl Entry<'_> {
         });
         let trials = self.result().search.iter().flat_map(|search| &search.trials);
         // Where the harness lagged, the latency is not the database's.
-        let judged = trials.filter(|trial| trial.repetition.lag_fault(&work).is_none());
+        let judged = trials.filter(|trial| check_lag(&trial.repetition, &work).is_ok());
         let tried = judged.filter_map(|RateTrial { rate, repetition, .. }| {
             Some(SweepPoint {
                 load: *rate,
@@ -136,7 +136,7 @@ impl Entry<'_> {
     }
 
     fn histogram(&self, kind: Option<&str>) -> Option<Histogram<u64>> {
-        let all = self.operations(kind).filter_map(|done| decode_histogram(&done.histogram).ok());
+        let all = self.operations(kind).filter_map(|done| histogram::decode(&done.histogram).ok());
         all.reduce(|a, b| a + b).filter(|merged| self.total.is_some() && !merged.is_empty())
     }
 

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use super::conditions::{Caveat, caveats, differences, open_loop_caveats};
 use super::part::{RunPart, Turns};
 use crate::evidence::Verified;
-use crate::measure::{latency_of, spread, summarise};
+use crate::judge::{latency_of, spread, summarise};
 use crate::model::*;
 
 pub struct Entry<'a> {
@@ -66,7 +66,8 @@ pub fn entries<'a>(runs: &[&'a Verified]) -> Result<Vec<Entry<'a>>> {
 }
 
 fn may_pool(first: &RunPart, other: &RunPart) -> bool {
-    let (a, b) = (first.result, other.result);
+    let a = first.result;
+    let b = other.result;
     (&a.target, &a.cell, &a.case) == (&b.target, &b.cell, &b.case)
         && (a.status, &a.reason, a.summary.is_some()) == (b.status, &b.reason, b.summary.is_some())
         && a.provenance.binary_sha256 == b.provenance.binary_sha256

@@ -1,6 +1,7 @@
 //! One run's result in one case, with what its cell and its run say about it.
 
-use crate::model::{CaseResult, CellRecord, Plan, Repetition, Status};
+use crate::judge::writes;
+use crate::model::{CaseResult, CellRecord, Plan, Status};
 
 #[derive(Clone, Copy)]
 pub struct RunPart<'a> {
@@ -38,7 +39,8 @@ impl<'a> RunPart<'a> {
                 label: None,
                 record,
                 result,
-                keeps_indexes: is_indexed && result.repetitions.iter().any(Repetition::writes),
+                keeps_indexes: is_indexed
+                    && result.repetitions.iter().any(|done| writes(done, &result.parameters)),
                 flushes_per_second: flushes.get(flushes.len() / 2).copied(),
                 turns: None,
             });

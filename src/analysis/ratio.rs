@@ -1,6 +1,6 @@
 //! The ratio of two speeds, and how sure it is.
 
-use crate::measure::{spread, student_t};
+use crate::judge::{spread, student_t};
 use crate::model::Spread;
 
 #[derive(Clone, Copy, Debug)]
@@ -69,7 +69,8 @@ mod tests {
     #[test]
     fn pairs_cancel_a_drift_and_many_comparisons_need_more_proof() {
         // The machine halves its speed, and B stays about 4% ahead.
-        let (a, b) = ([100.0, 80.0, 60.0, 50.0], [106.0, 82.0, 63.0, 51.5]);
+        let a = [100.0, 80.0, 60.0, 50.0];
+        let b = [106.0, 82.0, 63.0, 51.5];
         let paired = |comparisons| {
             Ratio::paired(b.iter().zip(a).map(|(b, a)| b / a), comparisons).sure_lead()
         };

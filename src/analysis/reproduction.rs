@@ -87,7 +87,8 @@ impl Reproduction {
 
 impl ReproducedCase {
     fn of(then: &Entry, now: &Entry, same_build: bool, confidence: f64) -> ReproducedCase {
-        let (a, b) = (then.result(), now.result());
+        let a = then.result();
+        let b = now.result();
         let both_qualified = a.status == Status::Qualified && b.status == Status::Qualified;
         let work = both_qualified.then(|| sameness(then, now));
         let comparison = Comparison::of(then, now);
@@ -170,7 +171,8 @@ mod tests {
             let case = &mut run.cells[0].1[0];
             case.parameters.profile = Profile::Standard;
             let rate = &mut case.summary.as_mut().unwrap().all.per_second;
-            (rate.mean, rate.standard_deviation) = (1000.0 * speed, Some(10.0));
+            rate.mean = 1000.0 * speed;
+            rate.standard_deviation = Some(10.0);
             run
         };
         let mut again = run(speed);
@@ -182,7 +184,8 @@ mod tests {
     #[test]
     fn throughput_contradicts_only_beyond_the_tolerance() {
         let verdicts = [0.5, 0.92, 1.0, 1.08, 2.0].map(|speed| verdict(speed, |_, _| {}));
-        let (yes, no) = (Agreement::Consistent, Agreement::Inconsistent);
+        let yes = Agreement::Consistent;
+        let no = Agreement::Inconsistent;
         assert_eq!(verdicts, [no, yes, yes, yes, no]);
     }
 

@@ -7,9 +7,8 @@ use super::{Exit, Failure, print, quoted};
 use crate::analysis::{self, Aggregate};
 use crate::database::Registry;
 use crate::evidence::{self, Key, Signers};
-use crate::model::INVENTORY;
+use crate::plan::{PlanFile, check_label};
 use crate::report;
-use crate::run::{PlanFile, check_label};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -37,9 +36,6 @@ pub fn aggregate(arguments: Arguments, registry: &Registry) -> Exit {
     let Arguments { runs, plan, output, signers, key, label } = arguments;
     let read = || {
         check_new(&output)?;
-        let longest = INVENTORY.bounds.label_characters;
-        let length = label.as_ref().map_or(0, |label| label.chars().count());
-        anyhow::ensure!(length <= longest, "--label has at most {longest} characters");
         label.as_deref().map_or(Ok(()), check_label)?;
         let jobs = PlanFile::read(&plan, registry)?.every_job();
         let signers = signers.as_deref().map(Signers::read).transpose()?;
@@ -52,7 +48,8 @@ pub fn aggregate(arguments: Arguments, registry: &Registry) -> Exit {
     match analysis::aggregate(inputs, &jobs, label) {
         Ok(Aggregate { cohort, runs }) => {
             evidence::write_cohort(&output, key, &cohort, &runs)?;
-            let (said, word) = (report::cohort(&cohort), quoted(&output));
+            let said = report::cohort(&cohort);
+            let word = quoted(&output);
             print(&format!("{said}Cohort: {word}\nCheck it: dbassay verify {word}\n"))
         }
         Err(problems) => print(&report::rejection(&problems)).and(Ok(1)),

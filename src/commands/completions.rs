@@ -1,7 +1,7 @@
-use clap::{Args, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::{Cli, Exit, print};
+use super::{Exit, print};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -9,8 +9,8 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn completions(arguments: Arguments) -> Exit {
+pub fn completions(arguments: Arguments, mut command: Command) -> Exit {
     let mut script = Vec::new();
-    clap_complete::generate(arguments.shell, &mut Cli::command(), "dbassay", &mut script);
+    clap_complete::generate(arguments.shell, &mut command, "dbassay", &mut script);
     print(&String::from_utf8(script)?)
 }

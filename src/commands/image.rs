@@ -7,8 +7,7 @@ use clap::Subcommand;
 use super::{Exit, Failure, print};
 use crate::evidence::Bundle;
 use crate::image::{Cache, Image, Lock, resolve};
-use crate::run::Signals;
-use crate::runtime::{Scratch, cache_folder};
+use crate::runtime::{Scratch, Signals, cache_folder};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -52,7 +51,8 @@ async fn build(name: &str, downloads: Option<PathBuf>, output: Option<PathBuf>) 
     if let Some(output) = output.as_ref().filter(|output| output.exists()) {
         return Err(Failure::BadInput(anyhow!("{} exists already", output.display())));
     }
-    let (signals, mut cache) = (Signals::listen()?, Cache::under(&cache_folder()?));
+    let signals = Signals::listen()?;
+    let mut cache = Cache::under(&cache_folder()?);
     cache.downloads = downloads.unwrap_or(cache.downloads);
     let work = Scratch::new(&cache_folder()?)?;
     let building = async {
@@ -72,7 +72,8 @@ async fn build(name: &str, downloads: Option<PathBuf>, output: Option<PathBuf>) 
 }
 
 fn list() -> Exit {
-    let (bundle, cache) = (Bundle::current()?, Cache::under(&cache_folder()?));
+    let bundle = Bundle::current()?;
+    let cache = Cache::under(&cache_folder()?);
     for name in Lock::names() {
         let lock = Lock::named(name)?;
         let built = bundle.as_ref().map_or_else(

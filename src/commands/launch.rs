@@ -10,10 +10,13 @@ use crate::analysis;
 use crate::database::Registry;
 use crate::evidence::{self, Boundary, Folder, Key, provenance};
 use crate::measure::Progress;
-use crate::model::{Job, LimitOptions, PlannedCell, lookup};
+use crate::model::lookup;
+use crate::plan::{
+    Request, RunId, RuntimeChoice, ServerOptions, Setup, check_hazards, check_label,
+};
 use crate::report::{self, Display};
-use crate::run::{self, RuntimeChoice, ServerOptions, Setup, Signals};
-use crate::runtime::{EngineUrl, cpus};
+use crate::run;
+use crate::runtime::{GRACE, Signals, cpus, graceful};
 
 /// The name keeps clap from taking the list for a repeated option.
 type CpuList = Vec<usize>;
@@ -24,24 +27,11 @@ pub struct Launch {
     /// auto, docker or process. auto is Docker where its containers can be reached
     #[arg(long, value_parser = runtime)]
     pub runtime: Option<RuntimeChoice>,
-    /// Measure a server that is already running
-    #[arg(long, conflicts_with_all = ["runtime", "data_dir", "server_cpus", "memory"])]
-    pub url: Option<String>,
-    /// Run your own build of the server, from this folder or its bin
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["url", "image", "engine"])]
-    programs: Option<PathBuf>,
-    /// Run your own image of the server, which Docker must have
-    #[arg(long, value_name = "REF", conflicts_with = "url")]
-    image: Option<String>,
-    /// A Docker engine for one node: unix://, tcp:// with TLS, or ssh://. Give it for each node
-    #[arg(long, value_name = "URL", conflicts_with_all = ["url", "data_dir", "server_cpus"])]
-    pub engine: Vec<EngineUrl>,
+    #[command(flatten)]
+    pub servers: ServerOptions,
     /// The run's folder, which must not exist [default: results/<run id>]
     #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Keep the databases' files under this folder [default: Docker volumes, or /var/tmp]
-    #[arg(long, value_name = "DIR")]
-    data_dir: Option<PathBuf>,
     /// The client's CPUs, such as 0-1 [default: a quarter of the cores]
     #[arg(long, value_name = "LIST", value_parser = cpus::parse)]
     client_cpus: Option<CpuList>,
@@ -60,10 +50,6 @@ pub struct Launch {
     /// Check the options and print the plan, starting nothing
     #[arg(long)]
     dry_run: bool,
-    #[arg(skip)]
-    pub job: Option<Job>,
-    #[arg(skip)]
-    pub interleaved: bool,
 }
 
 pub struct Launched {
@@ -73,53 +59,51 @@ pub struct Launched {
 }
 
 impl Launch {
-    /// `limits` are those that apply where no option says otherwise.
-    pub async fn run(
-        self,
-        mut cells: Vec<PlannedCell>,
-        mut limits: LimitOptions,
-        registry: &Registry,
-    ) -> Result<Launched, Failure> {
+    /// The request's limits apply where no option says otherwise.
+    pub async fn run(self, mut request: Request, registry: &Registry) -> Result<Launched, Failure> {
+        self.label.as_deref().map_or(Ok(()), check_label).map_err(Failure::BadInput)?;
+        request.label = self.label;
+        let limits = &mut request.limits;
         if self.client_cpus.is_some() || self.server_cpus.is_some() {
-            (limits.client_cpus, limits.server_cpus) = (self.client_cpus, self.server_cpus);
+            limits.client_cpus = self.client_cpus;
+            limits.server_cpus = self.server_cpus;
         }
         limits.node_memory_bytes = self.memory.or(limits.node_memory_bytes);
 
-        let Launch { url, data_dir, programs, image, engine: engines, .. } = self;
-        if self.runtime == Some(RuntimeChoice::Process) && (image.is_some() || !engines.is_empty())
-        {
+        let options = self.servers;
+        let needs_docker = options.image.is_some() || !options.engines.is_empty();
+        if self.runtime == Some(RuntimeChoice::Process) && needs_docker {
             return Err(Failure::BadInput(anyhow!(
                 "--image and --engine need Docker, not local processes"
             )));
         }
-        let options = ServerOptions { url, data_dir, programs, image, engines };
-        let mut setup =
-            Setup::new(registry, &mut cells, &limits, options).map_err(Failure::BadInput)?;
+        let mut setup = Setup::new(registry, &mut request.cells, &request.limits, options)
+            .map_err(Failure::BadInput)?;
         let provenance = provenance(setup.bundle.as_ref())?;
-        let mut plan =
-            run::new_plan(Vec::new(), self.label, limits, provenance).map_err(Failure::BadInput)?;
-        (plan.job, plan.interleaved) = (self.job, self.interleaved);
-        let root = self.output.unwrap_or_else(|| PathBuf::from("results").join(&plan.run));
+        let id = RunId::now();
+        let root = self.output.unwrap_or_else(|| PathBuf::from("results").join(&id.name));
         check_new(&root).map_err(Failure::BadInput)?;
         if self.dry_run {
-            plan.cells = cells;
-            return Ok(Launched { status: print_json(&plan)?, folder: None });
+            return Ok(Launched {
+                status: print_json(&request.into_plan(id, provenance))?,
+                folder: None,
+            });
         }
         let key = Key::open(self.key.as_deref()).map_err(Failure::BadInput)?;
 
         let signals = Signals::listen()?;
-        let placing = setup.place(&mut cells, self.runtime.unwrap_or(RuntimeChoice::Auto));
-        match (run::graceful(&signals.stop, run::GRACE, placing).await, signals.exit_status()) {
+        let placing = setup.place(&mut request.cells, self.runtime.unwrap_or(RuntimeChoice::Auto));
+        match (graceful(&signals.stop, GRACE, placing).await, signals.exit_status()) {
             (Err(_), Some(status)) => return Ok(Launched { status, folder: None }),
             (placed, _) => placed?,
         }
-        match signals.stop.run_until_cancelled(run::hazards(&setup, &cells)).await {
+        let plan = request.into_plan(id, provenance);
+        match signals.stop.run_until_cancelled(check_hazards(&setup, &plan.cells)).await {
             Some(harmless) => harmless.map_err(Failure::BadInput)?,
             None => {
                 return Ok(Launched { status: signals.exit_status().unwrap_or(1), folder: None });
             }
         }
-        plan.cells = cells;
         let private = setup.options.url.as_ref().map(|_| Boundary::private_path(&root));
         let boundary = Boundary::new(private.clone(), setup.names());
         let folder = Folder::create(&root, key, &plan, boundary).map_err(Failure::BadInput)?;
@@ -153,7 +137,8 @@ impl Launch {
 fn paired(root: &Path) -> anyhow::Result<String> {
     let found = evidence::verify(root, None)?;
     let run = found.verified().context("the new run does not verify")?;
-    let (entries, cells) = (analysis::entries(&[run])?, &run.plan.cells);
+    let entries = analysis::entries(&[run])?;
+    let cells = &run.plan.cells;
     let others = cells[1..].iter().take_while(|cell| cell.cell == cells[0].cell);
     let targets: Vec<_> = others.map(|cell| [cells[0].target.as_str(), &cell.target]).collect();
     Ok(report::paired(&analysis::pairs([&entries; 2], &targets, |_| true)))

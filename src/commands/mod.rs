@@ -10,8 +10,8 @@ mod image;
 mod key;
 mod launch;
 mod list;
+mod output;
 mod overview;
-mod own;
 mod plan;
 mod report;
 mod reproduce;
@@ -19,21 +19,21 @@ mod run;
 mod schema;
 mod verify;
 
-use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use self::output::{Exit, Failure, print, print_json, quoted};
 use crate::database::Registry;
-use crate::model::printable;
-use crate::run::{STDERR, STDOUT, Signals};
+use crate::runtime::{STDERR, Signals};
 
 /// A reproducible database benchmark: real servers, checked answers, signed results
 #[derive(Parser)]
 #[command(
     name = "dbassay",
     version,
+    help_template = format!("{{about}}\n\n{}\n{{usage-heading}} {{usage}}\n\n{{all-args}}", overview::examples("postgres")),
     args_conflicts_with_subcommands = true,
     subcommand_negates_reqs = true
 )]
@@ -50,10 +50,6 @@ enum Command {
     Run(Box<run::Arguments>),
     /// Show the cells, cases and targets, with the reason for each gap
     List(list::Arguments),
-    /// Show the jobs of a plan file
-    Plan(plan::Arguments),
-    /// Bring the runs of a plan's jobs together in a signed cohort
-    Aggregate(aggregate::Arguments),
     /// Check the signatures, files and figures of a run or a cohort
     Verify(verify::Arguments),
     /// Verify a run, repeat it here and compare
@@ -64,6 +60,10 @@ enum Command {
     Report(report::Arguments),
     /// Print a run's figures as YCSB does
     Export(export::Arguments),
+    /// Show the jobs of a plan file
+    Plan(plan::Arguments),
+    /// Bring the runs of a plan's jobs together in a signed cohort
+    Aggregate(aggregate::Arguments),
     /// Lock, build and list the servers' images
     #[command(subcommand)]
     Image(image::Command),
@@ -78,21 +78,6 @@ enum Command {
     /// Print shell completions
     Completions(completions::Arguments),
 }
-
-enum Failure {
-    /// Found before anything started.
-    BadInput(anyhow::Error),
-    Other(anyhow::Error),
-}
-
-impl<E: Into<anyhow::Error>> From<E> for Failure {
-    fn from(error: E) -> Failure {
-        Failure::Other(error.into())
-    }
-}
-
-/// A command's exit status, or why it could not finish.
-type Exit = Result<u8, Failure>;
 
 /// Runs the `dbassay` program on this process's arguments.
 pub fn main(registry: &Registry) -> ExitCode {
@@ -144,7 +129,7 @@ fn start(registry: &Registry) -> Exit {
             Command::Clean(arguments) => clean::clean(arguments).await,
             Command::Key(arguments) => key::show(arguments),
             Command::Schema(arguments) => schema::schema(arguments),
-            Command::Completions(arguments) => completions::completions(arguments),
+            Command::Completions(arguments) => completions::completions(arguments, Cli::command()),
         }
     });
     // After a signal, a blocking task may still be hashing or flushing.
@@ -164,25 +149,4 @@ fn without_secrets(mut text: String) -> String {
         }
     }
     text
-}
-
-/// Writes to stdout. A reader that has left, as `head` does, is no failure.
-fn print(text: &str) -> Exit {
-    STDERR.settle();
-    let text = text.to_owned();
-    let write = move || io::stdout().write_all(text.as_bytes()).and_then(|()| io::stdout().flush());
-    match STDOUT.wait_for(write) {
-        Some(Err(error)) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(0),
-    }
-}
-
-fn print_json(value: &impl serde::Serialize) -> Exit {
-    print(&(serde_json::to_string_pretty(value)? + "\n"))
-}
-
-/// A path as one word of a shell command.
-fn quoted(path: &std::path::Path) -> String {
-    let path = printable(&path.to_string_lossy());
-    shlex::try_quote(&path).map(String::from).unwrap_or_default()
 }

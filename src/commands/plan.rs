@@ -5,8 +5,8 @@ use clap::Args;
 use super::{Exit, Failure, print};
 use crate::database::Registry;
 use crate::model::lookup;
+use crate::plan::{JobSplit, PlanFile};
 use crate::report;
-use crate::run::{PlanFile, Split};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -14,7 +14,7 @@ pub struct Arguments {
     file: PathBuf,
     /// target: a job for each database and node count. cell: a job for each cell, on every database
     #[arg(long, default_value = "target", value_parser = split)]
-    split: Split,
+    split: JobSplit,
     /// Print the jobs as a GitHub Actions matrix, on one line
     #[arg(long)]
     json: bool,
@@ -25,7 +25,7 @@ pub fn plan(Arguments { file, split, json }: Arguments, registry: &Registry) -> 
     print(&if json { report::matrix(&jobs) } else { report::jobs(&jobs) })
 }
 
-fn split(text: &str) -> Result<Split, String> {
-    let all = [("target", Split::Target), ("cell", Split::Cell)];
+fn split(text: &str) -> Result<JobSplit, String> {
+    let all = [("target", JobSplit::Target), ("cell", JobSplit::Cell)];
     lookup("split", text, &all, |split| split.0).map(|split| split.1)
 }

@@ -9,8 +9,8 @@ use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
 use crate::database::Registry;
 use crate::evidence::{self, Bundle, provenance};
 use crate::model::{Mode, Plan, one_line};
+use crate::plan::{Request, RuntimeChoice, check_recorded, foreign_code};
 use crate::report;
-use crate::run::{RuntimeChoice, check_recorded, foreign_code};
 
 #[derive(Args)]
 #[group(id = "reproduce")]
@@ -42,10 +42,9 @@ pub async fn reproduce(
              read them in plan.json, then add --trust"
         )));
     }
-    launch.interleaved = plan.interleaved;
 
     let used = |mode| plan.cells.iter().any(|cell| cell.runtime == Some(mode));
-    if used(Mode::Url) && launch.url.is_none() {
+    if used(Mode::Url) && launch.servers.url.is_none() {
         return Err(Failure::BadInput(anyhow!(
             "the run measured a server of its publisher's; name one of yours with --url"
         )));
@@ -53,7 +52,9 @@ pub async fn reproduce(
     let recorded_choice =
         if used(Mode::Process) { RuntimeChoice::Process } else { RuntimeChoice::Docker };
     launch.runtime.get_or_insert(recorded_choice);
-    let launched = launch.run(cells, plan.limits.clone(), registry).await?;
+    let limits = plan.limits.clone();
+    let request = Request { cells, limits, interleaved: plan.interleaved, ..Request::default() };
+    let launched = launch.run(request, registry).await?;
     let Some(folder) = launched.folder else { return Ok(launched.status) };
 
     let again = evidence::verify(&folder, None)?;

@@ -11,10 +11,10 @@ use std::path::Path;
 pub use anyhow::{Error, Result};
 use async_trait::async_trait;
 
-use super::{Database, Observation, Opener, Registry, Site, Topology};
+use super::{Database, Endpoints, Info, Observation, Registry, Support, Topology};
 pub use crate::model::Storage;
-use crate::model::{BASELINE, Durability, Member, Role, Server};
-use crate::workload::doc::Documents;
+use crate::model::{BASELINE, Durability, Family, Member, Role, Server};
+use crate::workload::doc;
 pub use crate::workload::doc::{DocumentClient, DocumentStore};
 pub use crate::workload::{Fields, Store};
 
@@ -71,30 +71,33 @@ impl Registry {
 
 struct Added<A>(PhantomData<A>);
 
-fn open<A: Adapter>(site: &Site) -> Result<A::Store> {
-    match site {
-        Site::Folder(folder) => A::open(Place::Folder(folder)),
-        Site::Url(url) => A::open(Place::Url(url)),
-        Site::Nodes { .. } => anyhow::bail!("dbassay starts no nodes of {}", A::NAME),
+fn open<A: Adapter>(endpoints: &Endpoints) -> Result<A::Store> {
+    match endpoints {
+        Endpoints::Folder(folder) => A::open(Place::Folder(folder)),
+        Endpoints::Url(url) => A::open(Place::Url(url)),
+        Endpoints::Nodes { .. } => anyhow::bail!("dbassay starts no nodes of {}", A::NAME),
     }
 }
 
 #[async_trait(?Send)]
 impl<A: Adapter> Database for Added<A> {
-    fn name(&self) -> &'static str {
-        A::NAME
+    fn info(&self) -> Info {
+        Info { marks_foreign_text: false, ..Info::new(A::NAME, A::ABOUT) }
     }
 
-    fn about(&self) -> &'static str {
-        A::ABOUT
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => Support::Yes(|endpoints| open::<A>(endpoints).map(doc::workload)),
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         None
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        let store = open::<A>(site)?;
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        let store = open::<A>(endpoints)?;
         let Description { version, settings, flushes, basis } = A::describe(&store).await?;
         let primary = |name| Member { name, role: Role::Primary, state: None };
         Ok(Observation {
@@ -107,13 +110,5 @@ impl<A: Adapter> Database for Added<A> {
 
     fn check_url(&self, url: &str) -> Result<()> {
         A::open(Place::Url(url)).map(drop)
-    }
-
-    fn marks_foreign_text(&self) -> bool {
-        false
-    }
-
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| open::<A>(site).map(Documents::on))
     }
 }

@@ -34,3 +34,21 @@ impl Storage {
         Storage { note: Some(note.into()), ..self }
     }
 }
+
+/// A JSON value as a setting's text.
+pub fn text_of(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), String::from)
+}
+
+/// An HTTP client for the harness's own questions, which go only where they are sent.
+#[cfg(feature = "servers")]
+pub fn plain_http() -> anyhow::Result<reqwest::Client> {
+    let http = reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none());
+    Ok(http.tls_built_in_root_certs(false).timeout(operation_timeout()).build()?)
+}
+
+/// Whether a test has asked for writes that wait for no follower, to see the quorum control fail.
+/// A build without the `server-tests` feature cannot be asked.
+pub fn is_weakened() -> bool {
+    cfg!(feature = "server-tests") && std::env::var_os("DBASSAY_TEST_WEAKEN").is_some()
+}

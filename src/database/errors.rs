@@ -1,13 +1,9 @@
 //! Turns an error into words, and tells ours from a server's.
 
-use std::error::Error;
-
-use super::Registry;
+use super::{Cause, Registry};
 use crate::measure::TimedOut;
 use crate::model::foreign;
 use crate::workload::TwoErrors;
-
-pub type Cause<'a> = &'a (dyn Error + 'static);
 
 impl Registry {
     /// The whole chain of causes. From the first that dbassay did not word, all is marked as
@@ -43,7 +39,8 @@ impl Registry {
 /// Whether it was made by `bail!`, `context` or their like. anyhow's types for those are private,
 /// so they are known by their debug form. Should that change, more is withheld and never less.
 fn is_message(cause: Cause) -> bool {
-    let (text, debug) = (cause.to_string(), format!("{cause:?}"));
+    let text = cause.to_string();
+    let debug = format!("{cause:?}");
     cause.is::<TwoErrors>()
         || cause.is::<TimedOut>()
         || cause.is::<tokio::time::error::Elapsed>()

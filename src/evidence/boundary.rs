@@ -36,7 +36,8 @@ impl Boundary {
 
     /// Passes every string of a JSON text, and leaves its layout alone.
     pub(super) fn json(&mut self, file: &str, mut json: &str) -> Result<String> {
-        let (mut passed, mut field) = (String::with_capacity(json.len()), String::new());
+        let mut passed = String::with_capacity(json.len());
+        let mut field = String::new();
         while let Some(quote) = json.find('"') {
             passed += &json[..quote];
             let mut strings = serde_json::Deserializer::from_str(&json[quote..]).into_iter();
@@ -78,9 +79,11 @@ impl Boundary {
 }
 
 fn replace_word(text: &str, word: &str, instead: &str) -> String {
-    let (mut replaced, mut done) = (String::new(), 0);
+    let mut replaced = String::new();
+    let mut done = 0;
     for (at, _) in text.match_indices(word) {
-        let (before, after) = (&text[..at], &text[at + word.len()..]);
+        let before = &text[..at];
+        let after = &text[at + word.len()..];
         if !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric) {
             replaced.extend([&text[done..at], instead]);
             done = at + word.len();

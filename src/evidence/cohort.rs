@@ -8,11 +8,9 @@ use walkdir::WalkDir;
 
 use super::disk::{flush, flush_name, make_folders};
 use super::gather::gather;
+use super::names::{COHORT, PROGRESS, SIGNER, is_cohort, signature_of};
 use super::verify::Verifier;
-use super::{
-    COHORT, Folder, Key, PROGRESS, SIGNER, Signers, Verification, Verified, is_cohort,
-    signature_of, verify,
-};
+use super::{Folder, Key, Signers, Verification, Verified, verify};
 use crate::model::Cohort;
 
 const RUNS: &str = "runs";

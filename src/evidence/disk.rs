@@ -1,8 +1,12 @@
-//! Getting files and their names onto the disk, so that they survive a power cut.
+//! Reading a user's files, and getting ours onto the disk so that they survive a power cut.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::Path;
+
+use anyhow::{Result, ensure};
+
+const LARGEST: u64 = 1 << 20;
 
 /// Of a file its content, and of a folder its names.
 pub fn flush(path: &Path) -> io::Result<()> {
@@ -30,4 +34,11 @@ pub fn make_folders(folder: &Path) -> io::Result<()> {
     let missing: Vec<&Path> = folder.ancestors().take_while(|above| !above.exists()).collect();
     fs::create_dir_all(&folder)?;
     missing.into_iter().try_for_each(flush_name)
+}
+
+/// A file that a user keeps by hand, without its byte-order mark.
+pub fn read_small(path: &Path) -> Result<String> {
+    let text = io::read_to_string(File::open(path)?.take(LARGEST + 1))?;
+    ensure!(text.len() as u64 <= LARGEST, "it is larger than 1 MiB");
+    Ok(text.trim_start_matches('\u{feff}').into())
 }

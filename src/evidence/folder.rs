@@ -9,10 +9,10 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::disk::{flush, flush_name, make_folders};
-use super::{
-    Boundary, Key, MANIFEST, PLAN, PROGRESS, SIGNER, lock_path, next_signature_of, now,
-    signature_of,
+use super::names::{
+    MANIFEST, PLAN, PROGRESS, SIGNER, lock_path, next_signature_of, now, signature_of,
 };
+use super::{Boundary, Key};
 use crate::image::{Lock, sha256, sha256_of_file};
 use crate::model::{FORMAT, Manifest, Plan};
 
@@ -95,7 +95,8 @@ impl Folder {
     fn put(&mut self, name: &str, text: &str, is_hurried: bool) -> Result<()> {
         // Another folder may have taken its place, and none is to be made there again.
         [SIGNER, &signature_of(PLAN)].into_iter().try_for_each(|name| self.check(name))?;
-        let (path, draft) = (self.root.join(name), self.root.join(".draft"));
+        let path = self.root.join(name);
+        let draft = self.root.join(".draft");
         let write = || {
             path.parent().map_or(Ok(()), make_folders)?;
             fs::write(&draft, text)?;
@@ -114,7 +115,8 @@ impl Folder {
 
     /// Fails if a file that was written is no longer as it was.
     fn check(&self, name: &str) -> Result<()> {
-        let (path, written) = (self.root.join(name), self.hashes.get(name));
+        let path = self.root.join(name);
+        let written = self.hashes.get(name);
         ensure!(
             written.is_none() || written == sha256_of_file(&path).ok().as_ref(),
             "{} was removed or changed during the run, so the results are not whole",
@@ -127,12 +129,14 @@ impl Folder {
     /// which is signed again waits beside the old one, so that one of the two always fits.
     pub fn sign(&mut self, name: &str, value: &impl Serialize) -> Result<()> {
         let json = self.boundary.json(name, &serde_json::to_string_pretty(value)?)? + "\n";
-        let (signature, place) = (self.key.sign(json.as_bytes())?, signature_of(name));
+        let signature = self.key.sign(json.as_bytes())?;
+        let place = signature_of(name);
         if !self.hashes.contains_key(name) {
             self.write(&place, &signature)?;
             return self.write(name, &json);
         }
-        let (next, path) = (next_signature_of(name), self.root.join(&place));
+        let next = next_signature_of(name);
+        let path = self.root.join(&place);
         self.put(&next, &signature, false)?;
         self.write(name, &json)?;
         fs::rename(self.root.join(next), &path)

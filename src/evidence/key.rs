@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, PublicKey, SshSig};
 
-use super::disk::{flush, flush_name, make_folders};
+use super::disk::{flush, flush_name, make_folders, read_small};
 use crate::runtime::random_hex;
 
 pub const NAMESPACE: &str = "dbassay";
@@ -26,7 +26,7 @@ impl Key {
             None => own_key().context("cannot make a signing key; give one with --key")?,
         };
         let read = || {
-            let text = super::signers::read_small(&path)?;
+            let text = read_small(&path)?;
             // A key that was pasted into a CI secret often gains spaces.
             let text = text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
             let private = PrivateKey::from_openssh(text.trim())

@@ -1,15 +1,12 @@
 //! The keys that an auditor trusts, in ssh-keygen's ALLOWED SIGNERS format.
 
-use std::fs::File;
-use std::io::{self, Read};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ssh_key::PublicKey;
 
+use super::disk::read_small;
 use super::key::{Key, NAMESPACE};
-
-const LARGEST: u64 = 1 << 20;
 
 /// Each Ed25519 key that may sign results, with its principals.
 pub struct Signers(Vec<(String, PublicKey)>);
@@ -74,13 +71,6 @@ fn entry(line: &str) -> Result<Option<(String, PublicKey)>> {
         "`!NAME` and markers such as `@revoked` are not supported; remove every line with that key"
     );
     Ok(Some((principals, key)))
-}
-
-/// A file that a user keeps by hand, without its byte-order mark.
-pub fn read_small(path: &Path) -> Result<String> {
-    let text = io::read_to_string(File::open(path)?.take(LARGEST + 1))?;
-    ensure!(text.len() as u64 <= LARGEST, "it is larger than 1 MiB");
-    Ok(text.trim_start_matches('\u{feff}').into())
 }
 
 #[cfg(test)]

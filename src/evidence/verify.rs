@@ -1,5 +1,4 @@
-//! The one verifier. A folder is a stranger's data: only the plain files found in it are read,
-//! and nothing depends on this release's inventory, so that old results stay verifiable.
+//! The one verifier. A folder is a stranger's data: only the plain files found in it are read.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -10,11 +9,11 @@ use serde::de::DeserializeOwned;
 use ssh_key::{HashAlg, PublicKey};
 use walkdir::WalkDir;
 
+use super::Signers;
 use super::key::is_signed_by;
-use super::{
-    MANIFEST, PLAN, SIGNER, Signers, figures, is_cohort, is_listed, next_signature_of, signature_of,
-};
+use super::names::{MANIFEST, PLAN, SIGNER, is_cohort, is_listed, next_signature_of, signature_of};
 use crate::image::sha256_of_file;
+use crate::judge;
 use crate::model::{CaseResult, CellRecord, FORMAT, Manifest, Plan, PlannedCell};
 
 const LARGEST_JSON: u64 = 64 << 20;
@@ -167,7 +166,8 @@ impl<'a> Verifier<'a> {
     /// The content of a JSON file, if the folder's signer signed exactly these bytes.
     pub fn signed<T: DeserializeOwned>(&mut self, name: &str) -> Option<T> {
         self.read.insert(name.into());
-        let (bytes, signature) = (self.bytes(name)?, self.bytes(&signature_of(name))?);
+        let bytes = self.bytes(name)?;
+        let signature = self.bytes(&signature_of(name))?;
         // A run may have been killed while it signed the file again.
         let next = next_signature_of(name);
         let waits = self.files.contains_key(&next) && !self.files.contains_key(MANIFEST);
@@ -219,6 +219,9 @@ impl<'a> Verifier<'a> {
         cell: &PlannedCell,
         finished: bool,
     ) -> Option<(CellRecord, Vec<CaseResult>)> {
+        if let Err(error) = judge::check_plan(plan, cell) {
+            self.problem(PLAN, format!("{error:#}"));
+        }
         // Without a manifest, what the run never wrote is no news.
         let due = |verifier: &Self, name: &str| finished || verifier.files.contains_key(name);
         let name = cell.record_path();
@@ -228,7 +231,7 @@ impl<'a> Verifier<'a> {
             if lock.is_some_and(|lock| !self.files.values().any(|hash| hash == lock)) {
                 self.problem(&name, "names a lock that is not under images/");
             }
-            if let Err(error) = figures::check_cell(plan, cell, record) {
+            if let Err(error) = judge::check_cell(plan, cell, record) {
                 self.problem(&name, error.to_string());
             }
         }
@@ -242,18 +245,12 @@ impl<'a> Verifier<'a> {
             let Some(result) = due(self, &name).then(|| self.signed(&name)).flatten() else {
                 continue;
             };
-            match figures::check_case(plan, cell, case, record.as_ref(), &result) {
+            match judge::check_case(plan, cell, case, record.as_ref(), &result, &results) {
                 Ok(()) => results.push(result),
                 Err(error) => self.problem(&name, format!("{error:#}")),
             }
         }
         self.found.sound_cases += results.len();
-        let record = record?;
-        if cell.cell.is_session()
-            && let Err(error) = super::session::check(cell, &record, &results)
-        {
-            self.problem(&name, format!("{error:#}"));
-        }
-        Some((record, results))
+        Some((record?, results))
     }
 }

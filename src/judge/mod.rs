@@ -1,7 +1,31 @@
-//! What follows from the recorded facts alone. Running and verifying both call it.
+//! What follows from the recorded facts alone: figures, status, flags and guarantees. A run fills
+//! them in with this code, and the verifier derives them again with the same.
 
+mod check;
+mod conclude;
+mod facts;
+mod figures;
+mod flags;
+mod gate;
 mod guarantee;
+pub mod histogram;
+mod plan;
+mod records;
+mod repetition;
+mod search;
+mod session;
+mod statistics;
+mod summary;
 
-pub use guarantee::{
-    check_guarantees, flushes_each_write, guarantees, may_replicate, synchronous_standbys,
-};
+pub use check::{check_case, check_cell};
+pub use conclude::{check_replication, disqualify, qualify};
+pub use figures::{derive_figures, is_sustained};
+pub use gate::withhold_timings;
+pub use guarantee::{flushes_each_write, guarantees, synchronous_standbys};
+pub use plan::{check_plan, is_prescribed};
+pub use records::{check_readback, writes};
+pub use repetition::{check_lag, check_repetition};
+pub use search::{Next, holds, next_rate};
+pub use session::unmet_prerequisite;
+pub use statistics::{spread, student_t};
+pub use summary::{latency_of, summarise};

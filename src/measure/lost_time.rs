@@ -44,7 +44,8 @@ impl Watch {
     }
 
     fn beat(&self) {
-        let (now, runnable) = (Instant::now(), runnable_seconds());
+        let now = Instant::now();
+        let runnable = runnable_seconds();
         let (then, runnable_then) = self.last_beat.replace((now, runnable));
         let late = (now - then).saturating_sub(BEAT).as_secs_f64() - (runnable - runnable_then);
         if late >= LEAST_PAUSE_SECONDS {

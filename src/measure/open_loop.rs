@@ -1,7 +1,8 @@
 //! The open loop: requests arrive on a schedule, whether or not earlier ones have returned.
 //!
 //! A free client takes the first arrival that none has taken, and waits until it is due. That is
-//! one queue before all clients, with no dispatcher and no wake-up across threads.
+//! one queue before all clients, with no dispatcher and no wake-up across threads. It takes its
+//! operations apart from that, a whole group at a time, since those of a group must go in order.
 
 use std::cell::RefCell;
 use std::pin::pin;
@@ -19,53 +20,52 @@ use super::{Client, Pacing};
 /// A waiting client looks this often whether the stage has been closed.
 const NAP: Duration = Duration::from_millis(250);
 
-impl Pacing {
-    /// From the first arrival.
-    pub fn due(&self, number: u64) -> Duration {
-        Duration::new(number / self.rate, (number % self.rate * 1_000_000_000 / self.rate) as u32)
-    }
-
-    /// The first arrival that has not waited too long at `now`.
-    fn oldest(&self, now: Duration) -> u64 {
-        (now.saturating_sub(self.backlog).as_nanos() * u128::from(self.rate))
-            .div_ceil(1_000_000_000) as u64
-    }
-}
-
 /// What is never taken is left for the tally to count as rejected.
 pub async fn drive<C: Client>(
     client: &mut C,
-    pacing: Pacing,
+    pacing: &Pacing,
     round: &Round,
     tally: &RefCell<Tally>,
 ) -> Result<()> {
-    let Round { stage, patience, started, .. } = *round;
-    let drained = started + pacing.due(stage.operations.saturating_sub(1)) + patience;
-    let (mut alarm, timer) = (pin!(sleep(patience)), Timer::new(round.blocking)?);
-    let (mut now, mut could_be_free) = (Instant::now(), started);
+    let Round { ref stage, started, .. } = *round;
+    let drained = started + pacing.due(stage.operations.saturating_sub(1)) + stage.timeout;
+    let mut alarm = pin!(sleep(stage.timeout));
+    let timer = Timer::new(round.blocking)?;
+    let mut now = Instant::now();
+    let mut could_be_free = started;
+    let mut group = 0..0;
     while now < drained {
-        let oldest = pacing.oldest(now - started);
-        if oldest > round.next.load(Relaxed) {
-            round.next.fetch_max(oldest, Relaxed);
+        if group.is_empty() {
+            let first = round.next_operation.fetch_add(stage.split.group(), Relaxed);
+            group = first..stage.operations.min(first + stage.split.group());
         }
-        let number = round.next.fetch_add(1, Relaxed);
-        if number >= stage.operations {
+        let Some(number) = group.next() else { break };
+        let oldest = pacing.oldest(now - started);
+        if oldest > round.next_arrival.load(Relaxed) {
+            round.next_arrival.fetch_max(oldest, Relaxed);
+        }
+        let arrival = round.next_arrival.fetch_add(1, Relaxed);
+        if arrival >= stage.operations {
             break;
         }
-        let (due, kind) = (started + pacing.due(number), client.prepare(stage.purpose, number));
-        let mut sent = Instant::now();
-        while sent < due && !round.closed.load(Relaxed) {
-            timer.sleep(NAP.min(due - sent)).await?;
-            sent = Instant::now();
+        let due = started + pacing.due(arrival);
+        let kind = client.prepare(stage.purpose, number);
+        while let Some(wait) =
+            due.checked_duration_since(Instant::now()).filter(|wait| !wait.is_zero())
+            && !round.closed.load(Relaxed)
+        {
+            timer.sleep(wait.min(NAP)).await?;
         }
         if round.closed.load(Relaxed) {
             break;
         }
+        client.begin();
+        let sent = Instant::now();
         let could_be_sent = due.max(could_be_free);
         tally.borrow_mut().arrive(kind, number, sent - could_be_sent);
 
         let (answered, outcome) =
-            round.exchange(client, sent, patience.min(drained - sent), alarm.as_mut()).await;
+            round.exchange(client, sent, stage.timeout.min(drained - sent), alarm.as_mut()).await;
         let at = answered - started;
         let mut tally = tally.borrow_mut();
         match outcome {

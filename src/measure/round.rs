@@ -22,13 +22,12 @@ pub struct Round {
     pub clients: u32,
     /// Whether each client has a thread of its own.
     pub blocking: bool,
-    /// How long an operation may take.
-    pub patience: Duration,
     pub started: Instant,
     /// Set by the first failure or by a cancellation: no further operation begins.
     pub closed: AtomicBool,
-    /// In an open loop, the first arrival that no client has taken.
-    pub next: AtomicU64,
+    /// In an open loop, the first arrival and the first operation that no client has taken.
+    pub next_arrival: AtomicU64,
+    pub next_operation: AtomicU64,
     in_flight: AtomicU32,
     peak_in_flight: AtomicU32,
     /// In a tolerant stage: the latest acknowledgement, and the silences before it.
@@ -36,15 +35,15 @@ pub struct Round {
 }
 
 impl Round {
-    pub fn start(stage: Stage, clients: u32, blocking: bool, patience: Duration) -> Round {
-        let lead = if stage.pacing.is_some() { LEAD } else { Duration::ZERO };
+    pub fn start(stage: Stage, clients: u32, blocking: bool) -> Round {
+        let lead = if stage.pacing().is_some() { LEAD } else { Duration::ZERO };
         Round {
             stage,
             clients,
             blocking,
-            patience,
             closed: false.into(),
-            next: 0.into(),
+            next_arrival: 0.into(),
+            next_operation: 0.into(),
             in_flight: 0.into(),
             peak_in_flight: 0.into(),
             heard: Mutex::default(),
@@ -73,7 +72,7 @@ impl Round {
         &self,
         client: &mut C,
         sent: Instant,
-        patience: Duration,
+        timeout: Duration,
         alarm: Pin<&mut Sleep>,
     ) -> (Instant, Outcome) {
         // Once every client has been in flight at once there is nothing left to learn, and the
@@ -82,15 +81,15 @@ impl Round {
         if counting {
             self.peak_in_flight.fetch_max(self.in_flight.fetch_add(1, Relaxed) + 1, Relaxed);
         }
-        let answer = before(sent + patience, alarm, client.send()).await;
+        let answer = before(sent + timeout, alarm, client.send()).await;
         let answered = Instant::now();
         if counting {
             self.in_flight.fetch_sub(1, Relaxed);
         }
         let latency = answered - sent;
         // A blocking driver cannot be interrupted, so lateness is also judged afterwards.
-        let outcome = match answer.filter(|_| latency <= patience) {
-            None => Outcome::Unfinished(anyhow!("no answer within {patience:?}")),
+        let outcome = match answer.filter(|_| latency <= timeout) {
+            None => Outcome::Unfinished(anyhow!("no answer within {timeout:?}")),
             Some(answer) => match answer.and_then(|answer| client.check(answer)) {
                 Ok(()) => Outcome::Acknowledged(latency),
                 Err(error) if error.is::<TimedOut>() => Outcome::Unfinished(error),

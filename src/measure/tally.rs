@@ -1,20 +1,18 @@
 //! What one thread's clients did in a stage.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Error, anyhow};
 
-use super::fates::{Fates, Sent, Settled};
-use super::histogram::{self, HIGHEST_US, Histogram};
+use super::Stage;
+use super::outcomes::{Sent, Settled, WriteOutcomes};
 use super::progress::Counter;
 use super::timeline::Steps;
-use super::{Stage, summary};
-use crate::model::{Arrivals, Operations, Outcomes, Timeline};
+use crate::judge::histogram::{self, HIGHEST_US, Histogram};
+use crate::model::{Arrivals, Operations, Outcomes, Repetition};
 
 pub struct Tally {
     kinds: Vec<Kind>,
-    lanes: bool,
     steps: Steps,
     counter: Counter,
     /// In a closed loop, each client's id and how far it got.
@@ -29,7 +27,7 @@ pub struct Tally {
 }
 
 struct Kind {
-    name: &'static str,
+    name: String,
     outcomes: Outcomes,
     ended: Duration,
     /// Made on first use: there may be a thread for each of hundreds of clients.
@@ -54,8 +52,8 @@ fn microseconds(time: Duration) -> u64 {
 
 impl Tally {
     pub fn new(stage: &Stage, counter: Counter) -> Tally {
-        let kind = |&name| Kind {
-            name,
+        let kind = |name: &String| Kind {
+            name: name.clone(),
             outcomes: Outcomes::default(),
             ended: Duration::ZERO,
             histogram: None,
@@ -64,11 +62,10 @@ impl Tally {
             || Open { service: histogram::empty(), lag: histogram::empty(), sent: Sent::default() };
         Tally {
             kinds: stage.kinds.iter().map(kind).collect(),
-            lanes: stage.lanes,
             steps: Steps::default(),
             counter,
             settled: Vec::new(),
-            open: stage.pacing.map(|_| Box::new(open())),
+            open: stage.pacing().map(|_| Box::new(open())),
             samples: stage.raw_samples.then(Vec::new),
             elapsed: Duration::ZERO,
             error: None,
@@ -107,7 +104,7 @@ impl Tally {
                 error
             }
         };
-        let name = kind.name;
+        let name = &kind.name;
         self.counter.fail();
         self.error.get_or_insert_with(|| (at, error.context(format!("{name} failed"))));
         false
@@ -194,35 +191,33 @@ impl Tally {
         }
     }
 
-    pub fn operations(&self) -> BTreeMap<String, Operations> {
-        let (empty, seconds) = (histogram::empty(), self.elapsed.as_secs_f64());
-        let attempted = self.kinds.iter().filter(|kind| kind.outcomes.attempted > 0);
-        let entry = |kind: &Kind| {
-            let histogram = kind.histogram.as_ref().unwrap_or(&empty);
-            let lane = self.lanes.then_some(kind.ended.as_secs_f64());
-            (kind.name.into(), summary::figures(kind.outcomes, histogram, seconds, lane))
-        };
-        attempted.map(entry).collect()
-    }
-
-    pub fn take_samples(&mut self) -> Option<Vec<u64>> {
-        let mut samples = self.samples.take()?;
-        samples.sort_unstable();
-        Some(samples.into_iter().map(|(_, us)| us).collect())
-    }
-
-    pub fn timeline(&self) -> Timeline {
-        self.steps.timeline()
-    }
-
-    /// Whether they were `sustained` is left to be judged.
-    pub fn arrivals(&self) -> Option<Arrivals> {
-        self.open.as_ref().map(|open| summary::arrivals(&open.service, &open.lag, false))
-    }
-
-    pub fn fates(mut self) -> Fates {
+    /// Records the counts and histograms, from which `judge` derives the figures.
+    pub fn record(mut self, stage: &Stage, record: &mut Repetition) -> WriteOutcomes {
+        record.seconds.measure = Some(self.elapsed.as_secs_f64());
+        record.timeline = Some(self.steps.timeline());
+        for kind in self.kinds.into_iter().filter(|kind| kind.outcomes.attempted > 0) {
+            let operations = Operations {
+                outcomes: kind.outcomes,
+                lane_seconds: stage.lanes.then_some(kind.ended.as_secs_f64()),
+                histogram: histogram::encode(&kind.histogram.unwrap_or_else(histogram::empty)),
+                ..Operations::default()
+            };
+            record.operations.insert(kind.name, operations);
+        }
+        record.samples_us = self.samples.map(|mut samples| {
+            samples.sort_unstable();
+            samples.into_iter().map(|(_, us)| us).collect()
+        });
+        if let Some(open) = self.open {
+            record.open = Some(Arrivals {
+                service_histogram: histogram::encode(&open.service),
+                lag_histogram: histogram::encode(&open.lag),
+                ..Arrivals::default()
+            });
+            return WriteOutcomes::Open(open.sent);
+        }
         self.settled.sort_by_key(|(id, _)| *id);
-        let lanes = || Fates::Lanes(self.settled.iter().map(|(_, how_far)| *how_far).collect());
-        self.open.map_or_else(lanes, |open| Fates::Arrivals(open.sent))
+        let clients = self.settled.into_iter().map(|(_, settled)| settled).collect();
+        WriteOutcomes::Closed { split: stage.split, operations: stage.operations, clients }
     }
 }

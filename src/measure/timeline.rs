@@ -78,7 +78,8 @@ mod tests {
 
     #[test]
     fn a_long_run_keeps_every_count_in_bounded_space() {
-        let (mut long, mut short) = (Steps::default(), Steps::default());
+        let mut long = Steps::default();
+        let mut short = Steps::default();
         (0..5000).for_each(|second| long.record(Duration::from_secs(second), 10));
         short.record(Duration::from_secs(9), 910);
         short.merge(&long);

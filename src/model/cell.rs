@@ -6,12 +6,14 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// A family and a node count, written `doc/rf3`.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+use super::{Family, lookup};
+
+/// A family and a node count, written `doc/rf3`. A family alone means the fewest nodes it takes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 #[schemars(extend("pattern" = "^[a-z0-9]+/rf[13]$"))]
 pub struct Cell {
-    pub family: String,
+    pub family: Family,
     pub nodes: usize,
 }
 
@@ -24,17 +26,17 @@ impl Cell {
 
     /// Whether its cases are steps of one pass over one namespace.
     pub fn is_session(&self) -> bool {
-        self.family == "session"
+        self.family == Family::Session
     }
 
     /// Whether its cases break the servers, so that each repetition needs its own.
     pub fn is_fault(&self) -> bool {
-        self.family == "fault"
+        self.family == Family::Fault
     }
 
     /// Whether it only passes or fails, and publishes no timings.
     pub fn is_gate(&self) -> bool {
-        self.family == "heavy"
+        self.family == Family::Heavy
     }
 }
 
@@ -43,15 +45,11 @@ impl FromStr for Cell {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let text = text.to_lowercase();
-        let (family, nodes) = text
-            .split_once('/')
-            .map(|(family, nodes)| (family.trim(), nodes.trim()))
-            .filter(|(family, _)| {
-                !family.is_empty() && family.chars().all(|c| c.is_ascii_alphanumeric())
-            })
-            .ok_or("a cell is FAMILY/rf1 or FAMILY/rf3, such as doc/rf3")?;
-        let nodes = match nodes {
-            "rf1" => 1,
+        let (family, nodes) = text.split_once('/').unwrap_or((&text, ""));
+        let family = *lookup("family", family, Family::ALL, |family| family.name())?;
+        let nodes = match nodes.trim() {
+            "" if family == Family::Heavy => 3,
+            "" | "rf1" => 1,
             "rf3" => 3,
             _ => {
                 return Err(format!(
@@ -59,7 +57,7 @@ impl FromStr for Cell {
                 ));
             }
         };
-        Ok(Cell { family: family.into(), nodes })
+        Ok(Cell { family, nodes })
     }
 }
 

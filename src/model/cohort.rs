@@ -3,24 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Flag, Latency, PlannedCell, Profile, Provenance, Spread, Status};
-
-/// A run's place in a cohort.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Job {
-    pub name: String,
-    /// Of the cases that the plan file asks for, not of its bytes.
-    pub plan_sha256: String,
-    /// Every job of the plan, so that a cohort cannot leave one out unseen.
-    pub jobs: Vec<String>,
-}
-
-/// A job and its work.
-pub struct PlannedJob {
-    pub job: Job,
-    pub images: Vec<String>,
-    pub cells: Vec<PlannedCell>,
-}
+use super::{Cell, Flag, Latency, Profile, Provenance, Spread, Status};
 
 /// All but the time and the label follows from the runs, and the verifier derives it again.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]

@@ -11,7 +11,7 @@ use super::{Cell, Durability, Mode, Provenance, ReadConsistency, Role, Tuning, W
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
 pub const NO_FLUSH: &str = " without flushes";
 
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct CellRecord {
     pub format: u32,
     pub run: String,

@@ -3,8 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Readback, Repetition};
-
 /// Stands with every result of a fault.
 pub const NO_POWER_CUT: &str = "killing a process is not a power cut: what it had handed to the kernel survives, flushed or not";
 
@@ -28,31 +26,4 @@ pub struct Fault {
     /// Acknowledged, and missing from a copy that should have it. Null if none was read back.
     pub lost: Option<u64>,
     pub note: String,
-}
-
-impl Fault {
-    pub fn silent_seconds(&self) -> f64 {
-        let after = self.silences.iter().filter(|[_, to]| *to > self.at_seconds);
-        after.fold(0.0, |sum, [from, to]| sum + (to - from))
-    }
-}
-
-impl Repetition {
-    /// Of the copy that lacks most.
-    pub fn lost_writes(&self) -> Option<u64> {
-        self.final_readbacks().map(|readback| readback.missing).max()
-    }
-
-    /// Why a repetition under a fault could not qualify. The runner and the verifier share this.
-    pub fn damage(&self) -> Option<String> {
-        let Some((fault, lost)) = self.fault.as_ref().zip(self.lost_writes()) else {
-            return Some("no fault was made, or nothing was read back".into());
-        };
-        let found = self.final_readbacks().find_map(Readback::fault);
-        match (lost, fault.acknowledged) {
-            (_, 0) => Some("no write was acknowledged".into()),
-            (0, _) => found,
-            (_, all) => Some(format!("{lost} of {all} acknowledged writes were lost: {}", found?)),
-        }
-    }
 }

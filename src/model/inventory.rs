@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::Profile;
+use super::{Family, Pace, Parameters, Profile};
 
 pub static INVENTORY: LazyLock<Inventory> = LazyLock::new(|| {
     toml::from_str(include_str!("inventory.toml")).expect("the embedded inventory is valid")
@@ -19,9 +19,9 @@ pub struct Inventory {
     pub timing: Timing,
     pub flags: FlagThresholds,
     pub open: OpenLoop,
-    pub specialised: Specialised,
+    pub specialised: Searching,
     pub fault: FaultTiming,
-    pub families: Vec<Family>,
+    pub families: Vec<FamilyEntry>,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -75,7 +75,7 @@ pub struct OpenLoop {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Specialised {
+pub struct Searching {
     pub questions: u64,
     pub least_recall: f64,
     pub recall_margin: f64,
@@ -91,9 +91,11 @@ pub struct FaultTiming {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
-pub struct Family {
-    pub name: String,
+pub struct FamilyEntry {
+    pub name: Family,
     pub about: String,
+    /// Set where it takes no `--duration`, `--rate` or `--find-rate`: the reason.
+    pub fixed_load: Option<String>,
     /// Set where each of the M is several operations, timed apart.
     pub operations_each: Option<u64>,
     /// Set where the family departs from the defaults.
@@ -138,25 +140,122 @@ pub struct Step {
     /// Each lane has the session's number of clients.
     pub lanes: u32,
     pub queries: bool,
+    /// The kinds of operation that it may have.
+    pub kinds: Vec<String>,
     pub needs: Vec<String>,
 }
 
-impl Family {
+impl FamilyEntry {
     pub fn each(&self) -> u64 {
         self.operations_each.unwrap_or(1)
     }
 
-    pub fn is_open(&self) -> bool {
-        self.cases.iter().any(|entry| entry.rate.is_some())
+    pub fn case(&self, name: &str) -> Option<&CaseEntry> {
+        self.cases.iter().find(|entry| entry.name == name)
     }
 
     pub fn step(&self, case: &str) -> Option<&Step> {
-        self.cases.iter().find(|entry| entry.name == case)?.step.as_ref()
+        self.case(case)?.step.as_ref()
+    }
+
+    /// Cases that differ only in their clients or their rate share the family's one schedule.
+    pub fn schedule_of<'a>(&self, case: &'a CaseEntry) -> &'a str {
+        if case.clients.is_some() || case.rate.is_some() { self.name.name() } else { &case.name }
+    }
+}
+
+impl Step {
+    /// The whole step, from the operations and clients of one lane.
+    pub fn of_lane(&self, lane: Parameters) -> Parameters {
+        let in_lanes = lane.operations.saturating_mul(self.lanes.into());
+        Parameters {
+            operations: if self.loads { lane.records } else { in_lanes },
+            clients: lane.clients.saturating_mul(self.lanes.max(1)),
+            lane: Some(lane.operations),
+            ..lane
+        }
     }
 }
 
 impl Inventory {
-    pub fn family(&self, name: &str) -> Result<&Family, String> {
-        super::lookup("family", name, &self.families, |family| &family.name)
+    /// The sizes and thresholds by which the results of a method are judged. Methods 1 to 3 agree
+    /// in all of them, and a test fails if today's depart from those.
+    pub fn of_method(_version: u32) -> &'static Inventory {
+        &INVENTORY
+    }
+
+    pub fn family(&self, name: Family) -> &FamilyEntry {
+        self.families.iter().find(|family| family.name == name).expect("each family has an entry")
+    }
+
+    /// What the profile prescribes for a case, or for one lane of a step.
+    pub fn usual(&self, family: Family, profile: Profile, case: &CaseEntry) -> Parameters {
+        let family = self.family(family);
+        let size = family.sizes[&profile];
+        let counted = Parameters {
+            schedule: family.schedule_of(case).into(),
+            profile,
+            seed: self.defaults.seed,
+            records: size.records,
+            operations: size.operations * family.each(),
+            clients: case.clients.or(family.clients).unwrap_or(self.defaults.clients),
+            repetitions: family.repetitions.unwrap_or(self.defaults.repetitions),
+            ..Parameters::default()
+        };
+        match case.rate {
+            Some(rate) => self.at_usual_pace(counted, rate),
+            None => counted,
+        }
+    }
+
+    /// The same work in an open loop, for as long as the profile gives a rate.
+    pub fn at_usual_pace(&self, work: Parameters, rate: u64) -> Parameters {
+        let size = self.family(Family::Open).sizes[&work.profile];
+        let pace = Pace {
+            rate,
+            backlog_us: self.open.backlog_seconds * 1_000_000,
+            lag_limit_us: self.open.lag_limit_us[&work.profile],
+            p99_limit_us: None,
+        };
+        let operations = size.seconds.map_or(size.operations, |time| time.saturating_mul(rate));
+        Parameters { operations, pace: Some(pace), ..work }
+    }
+}
+
+#[cfg(test)]
+impl Parameters {
+    pub fn new(schedule: &str, profile: Profile, records: u64, operations: u64) -> Parameters {
+        let usual = INVENTORY.usual(Family::Doc, profile, &INVENTORY.family(Family::Doc).cases[0]);
+        Parameters { schedule: schedule.into(), records, operations, ..usual }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use sha2::{Digest, Sha256};
+
+    use super::*;
+
+    #[test]
+    fn released_results_are_still_judged_by_the_rules_that_made_them() {
+        let rules = Inventory::of_method(1);
+        let mut judged = format!("{:?} {:?} {:?}", rules.flags, rules.open, rules.bounds.rate);
+        judged += &json!([rules.bounds.operations, rules.specialised.least_recall]).to_string();
+        for family in Family::ALL.iter().take(15).map(|name| rules.family(*name)) {
+            for (profile, case) in
+                Profile::ALL.iter().flat_map(|p| family.cases.iter().map(move |c| (p, c)))
+            {
+                let usual = rules.usual(family.name, *profile, case);
+                let sizes = [usual.seed, usual.records, usual.operations];
+                judged +=
+                    &format!("{sizes:?} {} {} {:?}", usual.clients, usual.repetitions, case.step);
+            }
+        }
+        assert_eq!(
+            hex::encode(&Sha256::digest(judged)[..8]),
+            "33c5817ff66aba2a",
+            "keep the old inventory in a file of its own, and have `of_method` return it"
+        );
     }
 }

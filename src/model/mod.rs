@@ -1,4 +1,4 @@
-//! Plain data: what is planned, what was observed and what was measured. No I/O.
+//! Plain data: what is planned, what was observed and what was measured. No I/O, and no judgement.
 //!
 //! These types are the file format. A field may be added, with a default for older files, but
 //! never renamed or removed.
@@ -7,38 +7,39 @@ mod cell;
 mod cohort;
 mod conditions;
 mod durability;
-mod endurance;
 mod fault;
 mod foreign;
-mod gate;
 mod inventory;
 mod names;
-mod open;
+mod parameters;
 mod plan;
 mod provenance;
 mod recall;
+mod repetition;
 mod result;
 mod scripts;
-mod status;
+mod trend;
 mod tuning;
+mod vocabulary;
 
 pub use cell::*;
 pub use cohort::*;
 pub use conditions::*;
 pub use durability::*;
-pub use endurance::*;
 pub use fault::*;
 pub use foreign::*;
 pub use inventory::*;
 pub use names::*;
-pub use open::*;
+pub use parameters::*;
 pub use plan::*;
 pub use provenance::*;
 pub use recall::*;
+pub use repetition::*;
 pub use result::*;
 pub use scripts::*;
-pub use status::*;
+pub use trend::*;
 pub use tuning::*;
+pub use vocabulary::*;
 
 /// The version of the files in a run folder.
 pub const FORMAT: u32 = 1;

@@ -1,13 +1,9 @@
 //! `plan.json`: every case intended, fixed before anything starts.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    BASELINE, Cell, INVENTORY, Job, Mode, Pace, Profile, Provenance, Scripts, Status, Tuning,
-};
+use super::{BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -24,6 +20,23 @@ pub struct Plan {
     pub interleaved: bool,
     pub limits: LimitOptions,
     pub provenance: Provenance,
+    pub cells: Vec<PlannedCell>,
+}
+
+/// A run's place in a cohort.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Job {
+    pub name: String,
+    /// Of the cases that the plan file asks for, not of its bytes.
+    pub plan_sha256: String,
+    /// Every job of the plan, so that a cohort cannot leave one out unseen.
+    pub jobs: Vec<String>,
+}
+
+/// A job and its work.
+pub struct PlannedJob {
+    pub job: Job,
+    pub images: Vec<String>,
     pub cells: Vec<PlannedCell>,
 }
 
@@ -65,65 +78,17 @@ pub struct PlannedCase {
     pub gap: Option<Gap>,
 }
 
-/// Everything that decides the work of a case.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Parameters {
-    /// The family's schedule of operations.
-    pub schedule: String,
-    pub profile: Profile,
-    /// Whether an option changed what the profile prescribes.
-    pub custom: bool,
-    pub seed: u64,
-    /// Records loaded before measuring, or a session's base.
-    pub records: u64,
-    pub operations: u64,
-    pub clients: u32,
-    pub repetitions: u32,
-    /// In a session, the operations of one lane, which is also the size of a group of records.
-    #[serde(default)]
-    pub lane: Option<u64>,
-    /// Set in an open loop, whose operations are its arrivals.
-    #[serde(default)]
-    pub pace: Option<Pace>,
-    /// From `--duration`. A closed loop then goes through its operations again until it is over.
-    #[serde(default)]
-    pub duration_us: Option<u64>,
-    /// Whether every latency is kept.
-    #[serde(default)]
-    pub raw_samples: bool,
-    /// Set in `sql` and `workflow`.
-    #[serde(default)]
-    pub scripts: Option<Scripts>,
-    /// Set in `ycsb`: every property that decides the work, but for the sizes and the seed.
-    #[serde(default)]
-    pub ycsb: Option<BTreeMap<String, String>>,
+impl Plan {
+    /// Whether its figures, or the gate's load, need the machine to themselves.
+    pub fn is_exclusive(&self) -> bool {
+        let is_smoke = |case: &PlannedCase| case.parameters.profile == Profile::Smoke;
+        self.cells.iter().any(|cell| cell.cell.is_gate() || !cell.cases.iter().all(is_smoke))
+    }
 }
 
-impl Parameters {
-    /// With the default seed, clients and repetitions.
-    pub fn new(schedule: &str, profile: Profile, records: u64, operations: u64) -> Parameters {
-        let defaults = &INVENTORY.defaults;
-        Parameters {
-            schedule: schedule.into(),
-            profile,
-            custom: false,
-            seed: defaults.seed,
-            records,
-            operations,
-            clients: defaults.clients,
-            repetitions: defaults.repetitions,
-            lane: None,
-            pace: None,
-            duration_us: None,
-            raw_samples: false,
-            scripts: None,
-            ycsb: None,
-        }
-    }
-
-    /// Set where a closed loop runs for a time, and not for a number of operations.
-    pub fn timed(&self) -> Option<std::time::Duration> {
-        self.duration_us.filter(|_| self.pace.is_none()).map(std::time::Duration::from_micros)
+impl Gap {
+    pub fn unavailable(reason: impl Into<String>) -> Gap {
+        Gap { status: Status::Unavailable, reason: reason.into() }
     }
 }
 

@@ -3,8 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::INVENTORY;
-
 /// In the place of an effort: the vector index is left out, and all that passes the filter is sorted.
 pub const EXACT_EFFORT: u32 = 0;
 
@@ -47,18 +45,5 @@ pub struct SweepStep {
 impl Found {
     pub fn recall(self) -> f64 {
         if self.wanted == 0 { 1.0 } else { self.found as f64 / self.wanted as f64 }
-    }
-}
-
-impl Recall {
-    /// Why these searches could not qualify.
-    pub fn fault(&self) -> Option<String> {
-        let is_exact = self.parameter.is_none() || self.effort == Some(EXACT_EFFORT);
-        let least = if is_exact { 1.0 } else { INVENTORY.specialised.least_recall };
-        let recall = self.counts.recall();
-        if self.recall != Some(recall) || recall > 1.0 {
-            return Some("the recall does not follow from its counts".into());
-        }
-        (recall < least).then(|| format!("the recall is {recall:.4}, below {least}"))
     }
 }

@@ -72,13 +72,3 @@ pub struct Traffic {
     /// Broken connections and refused requests.
     pub errors: u64,
 }
-
-impl Traffic {
-    /// Why this is not what so many workflows should have sent.
-    pub fn fault(&self, workflows: u64) -> Option<String> {
-        let Traffic { requests, errors, .. } = *self;
-        (requests != workflows || errors > 0).then(|| {
-            format!("{workflows} workflows made {requests} HTTP requests, with {errors} errors")
-        })
-    }
-}

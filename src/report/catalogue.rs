@@ -6,8 +6,9 @@ use serde::Serialize;
 
 use super::table::{count, row, table};
 use super::words::distinct;
-use crate::database::{Registry, case_gap, cell_gap, queries};
-use crate::model::{Cell, Gap, INVENTORY, Inventory, Status};
+use crate::database::{Info, Registry, case_gap, cell_gap, query_gap};
+use crate::model::{Cell, Gap, INVENTORY, Inventory, Profile, Status};
+use crate::workload;
 
 #[derive(Serialize)]
 pub struct Catalogue {
@@ -55,31 +56,28 @@ impl Target {
 
 impl Catalogue {
     pub fn of(registry: &Registry) -> Catalogue {
-        let cells = INVENTORY.families.iter().flat_map(|family| {
-            Cell::NODE_COUNTS.map(|nodes| Cell { family: family.name.clone(), nodes })
-        });
+        let cells = INVENTORY
+            .families
+            .iter()
+            .flat_map(|family| Cell::NODE_COUNTS.map(|nodes| Cell { family: family.name, nodes }));
         let cells: Vec<Cell> =
             cells.filter(|cell| cell.is_replicated() || !cell.is_gate()).collect();
         let targets = registry.listed().map(|database| {
             let gaps =
                 cells.iter().filter_map(|cell| Some((cell.to_string(), cell_gap(database, cell)?)));
-            let (name, about, query_gap) =
-                (database.name(), database.about(), queries(database).err());
-            let cases =
-                INVENTORY.families.iter().flat_map(|f| f.cases.iter().map(move |case| (f, case)));
-            let case_gaps =
-                cases.filter(|(_, case)| case.step.is_none()).filter_map(|(family, case)| {
-                    let part = if (&*family.name, &*case.name) == ("ycsb", "e") {
-                        "scan"
-                    } else {
-                        &case.name
-                    };
-                    Some((
-                        format!("{} {}", family.name, case.name),
-                        case_gap(database, family, part)?,
-                    ))
-                });
-            Target { name, about, gaps: gaps.collect(), query_gap, case_gaps: case_gaps.collect() }
+            let mut case_gaps = BTreeMap::new();
+            for family in &INVENTORY.families {
+                let runs = cell_gap(database, &Cell { family: family.name, nodes: 1 }).is_none()
+                    || cell_gap(database, &Cell { family: family.name, nodes: 3 }).is_none();
+                for case in family.cases.iter().filter(|case| runs && case.step.is_none()) {
+                    let usual = workload::usual(family.name, Profile::Smoke, case);
+                    let gap = case_gap(database, family.name, &usual);
+                    case_gaps
+                        .extend(gap.map(|gap| (format!("{} {}", family.name, case.name), gap)));
+                }
+            }
+            let Info { name, about, .. } = database.info();
+            Target { name, about, gaps: gaps.collect(), query_gap: query_gap(database), case_gaps }
         });
         Catalogue { inventory: &INVENTORY, targets: targets.collect(), cells }
     }
@@ -113,7 +111,7 @@ impl Catalogue {
                 let timed = size.seconds.map(|seconds| {
                     format!(
                         "{seconds} s {}",
-                        if family.is_open() { "of the rate" } else { "a stretch" }
+                        if family.fixed_load.is_none() { "of the rate" } else { "a stretch" }
                     )
                 });
                 row([

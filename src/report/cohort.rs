@@ -15,7 +15,8 @@ pub fn jobs(jobs: &[PlannedJob]) -> String {
         for cell in cells {
             let gap = cell.gap.as_ref().map(|gap| format!("{}: {}", gap.status, gap.reason));
             let [job, images] = std::mem::take(&mut head);
-            let (name, cases) = (cell.cell.to_string(), cell.cases.len().to_string());
+            let name = cell.cell.to_string();
+            let cases = cell.cases.len().to_string();
             let gap = gap.unwrap_or_default();
             rows.push(row([job, images, &cell.target, &name, profile(cell), &cases, &gap]));
         }

@@ -27,7 +27,8 @@ pub fn headline(contests: &[Contest]) -> String {
             .push(format!("lower bounds of {names} are ahead in {}", counted(led.len(), "case")));
     }
     for (index, (target, cases)) in wins.iter().enumerate() {
-        let (won, ranked) = (cases.len(), counted(ranked, "ranked case"));
+        let won = cases.len();
+        let ranked = counted(ranked, "ranked case");
         clauses.push(match (index, is_few) {
             (0, true) => format!("{target} is fastest at {}", listed(cases)),
             (_, true) => format!("{target} at {}", listed(cases)),

@@ -56,7 +56,8 @@ pub fn table(rows: &[Vec<String>], right: std::ops::Range<usize>) -> String {
     };
     let line = |row: &Vec<String>| {
         let pad = |(column, cell): (usize, &String)| {
-            let (cell, width) = (one_line(cell), width(column).min(200));
+            let cell = one_line(cell);
+            let width = width(column).min(200);
             if right.contains(&column) {
                 format!("  {cell:>width$}")
             } else {

@@ -1,121 +1,172 @@
-//! One cell: admit the database, run the cases, record.
+//! One cell: its cases in order, and its files.
 
 use std::cell::{OnceCell, RefCell};
+use std::collections::VecDeque;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow, ensure};
 
-use super::bench::Bench;
-use super::deployment::{Deployment, Needs, explain};
-use super::servers::Ended;
-use super::watch::{keep_samples, watch};
-use super::{Run, case, guarantee, quorum, session};
+use super::case;
+use super::schedule::Turn;
 use crate::database::opener;
+use crate::deploy::{
+    Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, watch,
+};
 use crate::evidence::{Folder, now};
 use crate::image::Lock;
 use crate::measure::cpu_quota;
 use crate::model::*;
 use crate::runtime::cpus::{self, Pinned};
 use crate::runtime::node_name;
+use crate::{judge, workload};
 
-pub const CANCELLED: &str = "the run was cancelled by a signal";
+const CANCELLED: &str = "the run was cancelled by a signal";
 /// After a failed case, how long the database may take to show that it can go on.
 const RECOVERY: Duration = Duration::from_secs(10);
 
-/// One repetition, on servers of its own.
-#[derive(Clone, Copy)]
-pub struct Turn {
-    pub repetition: u32,
-    /// Among those of the cell on all targets.
-    pub number: u32,
-}
-
-pub struct Life<'a> {
-    run: &'a Run<'a>,
-    pub cell: &'a PlannedCell,
+pub struct CellRun<'a> {
+    run: &'a RunContext<'a>,
+    cell: &'a PlannedCell,
     folder: &'a RefCell<Folder>,
     pub record: CellRecord,
-    pub results: Vec<CaseResult>,
-    /// The case that waits for its next turn.
-    begun: Option<CaseResult>,
-    /// How many of the results are on disk.
+    /// The cases that have no status yet. The first may have had some of its turns.
+    waiting: VecDeque<CaseResult>,
+    finished: Vec<CaseResult>,
+    /// How many of those are on disk.
     saved: usize,
+    logs: Vec<String>,
+    has_ended: bool,
 }
 
-impl<'a> Life<'a> {
-    pub fn new(run: &'a Run<'a>, cell: &'a PlannedCell, folder: &'a RefCell<Folder>) -> Life<'a> {
-        Life {
+impl<'a> CellRun<'a> {
+    pub fn new(
+        run: &'a RunContext<'a>,
+        cell: &'a PlannedCell,
+        folder: &'a RefCell<Folder>,
+    ) -> Self {
+        let plan = run.plan;
+        let record = CellRecord {
+            format: FORMAT,
+            run: plan.run.clone(),
+            cell: cell.cell.clone(),
+            target: cell.target.clone(),
+            runtime: cell.runtime,
+            provenance: plan.provenance.clone(),
+            machine: run.setup.machine.clone(),
+            tuning: cell.tuning.clone(),
+            ..CellRecord::default()
+        };
+        let waiting = cell.cases.iter().map(|case| CaseResult {
+            format: FORMAT,
+            run: plan.run.clone(),
+            cell: cell.cell.clone(),
+            target: cell.target.clone(),
+            case: case.case.clone(),
+            method_version: plan.method_version,
+            parameters: case.parameters.clone(),
+            provenance: plan.provenance.clone(),
+            ..CaseResult::default()
+        });
+        let waiting = waiting.collect();
+        CellRun {
             run,
             cell,
             folder,
-            record: blank_record(run, cell),
-            results: Vec::new(),
-            begun: None,
+            record,
+            waiting,
+            finished: Vec::new(),
             saved: 0,
+            logs: Vec::new(),
+            has_ended: false,
         }
     }
 
-    pub async fn live(
+    /// Whether a visit would need the servers.
+    pub fn has_work(&mut self, turn: Option<Turn>) -> bool {
+        self.skip_cases();
+        turn.map_or(!self.waiting.is_empty(), |turn| turn.case == self.finished.len())
+    }
+
+    /// Runs all waiting cases, or one turn. Returns why the database was lost, if it was.
+    pub async fn visit(
         &mut self,
         deployment: &mut Deployment,
-        clients: u32,
+        needs: Needs,
+        turn: Option<Turn>,
+    ) -> Option<String> {
+        let finished = self.finished.len();
+        let had_failed = self.finished.iter().any(|result| result.status.is_failure());
+        let error = self.deploy(deployment, needs, turn).await.err();
+        let reason = error.filter(|_| !self.run.stop.is_cancelled()).map(|e| self.run.describe(&e));
+        if let Some(reason) = &reason {
+            // A database that ran earlier cells and is no longer ready was lost between them.
+            let was_lost = !self.record.earlier_cells.is_empty() && self.record.server.is_none();
+            let has_failed = self.finished.len() == finished && !was_lost;
+            self.close(if has_failed { Status::Failed } else { Status::NotRun }, reason);
+            self.record.errors.push(reason.clone());
+        }
+        // Those of the last turn are kept, or of the first case that failed.
+        if !had_failed {
+            self.logs = deployment.logs().await;
+        }
+        reason?.lines().next().map(String::from)
+    }
+
+    async fn deploy(
+        &mut self,
+        deployment: &mut Deployment,
+        needs: Needs,
         turn: Option<Turn>,
     ) -> Result<()> {
-        let (run, cell) = (self.run, self.cell);
+        let CellRun { run, cell, .. } = *self;
         let mode = cell.runtime.context("the cell has no runtime")?;
         tracing::info!("{} {}, runtime {mode}", cell.target, cell.cell);
         run.progress.enter(Phase::Ready, 0, None);
         let database = run.setup.registry.named(cell.database())?;
         let started = Instant::now();
+        date(&mut self.record.started_at);
         if deployment.started.is_none() {
-            let cuts = cell.cell.is_fault()
-                && cell.cases[self.results.len()].parameters.schedule == "partition";
-            deployment.start(run, database, Needs { clients, cuts }, &mut self.record).await?;
+            deployment.start(run, database, needs, &mut self.record).await?;
         }
-        let (site, first) = deployment.started.as_mut().context("no database")?;
+        let (endpoints, first) = deployment.started.as_mut().context("no database")?;
         let started_at = take(&mut self.record.started_at);
         self.record = CellRecord { cell: cell.cell.clone(), started_at, ..first.clone() };
         first.earlier_cells.push(cell.cell.clone());
         let open = opener(database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-        let workload = deployment.workload.insert(open(site)?);
-        self.record.storage = Some(workload.storage());
-        self.record.unconfirmed = workload.unconfirmed();
+        self.describe(deployment.workload.insert(open(endpoints)?))?;
 
-        let client_cpus = run
-            .setup
-            .shares
-            .cpus
-            .clone()
-            .filter(|_| mode != Mode::Embedded)
-            .map(|(client, _)| client);
-        let _pinned = client_cpus.as_deref().map(Pinned::to).transpose()?;
-        if client_cpus.is_none() && mode != Mode::Embedded {
-            explain(&mut self.record, &["limits.client_cpus"], "not enforced: there is one core");
-        }
-        self.record.limits.client_cpus = client_cpus;
-        self.record.limits.client_cpu_quota = cpu_quota();
-        let bench = Bench {
+        let _pinned = self.pin(mode)?;
+        let workload = deployment.workload.as_ref().context("no workload")?;
+        let sizes =
+            cell.cases.iter().map(|case| case.parameters.records + case.parameters.operations);
+        let deployed = Deployed {
             run,
             database,
             deployment,
-            workload: deployment.workload.as_deref().context("no workload")?,
-            site: &deployment.started.as_ref().context("no database")?.0,
+            workload,
+            endpoints: &deployment.started.as_ref().context("no database")?.0,
             stop: run.stop.child_token(),
             cpus: cpus::allowed()?.len(),
-            records: cell
-                .cases
-                .iter()
-                .map(|case| case.parameters.records + case.parameters.operations)
-                .max()
-                .unwrap_or(0),
+            records: sizes.max().unwrap_or(0),
             doubt: OnceCell::new(),
+            is_cold: workload.is_on_jvm.into(),
         };
-        let (death, mut samples) = (OnceCell::new(), Vec::new());
+        let death = OnceCell::new();
+        let mut samples = Vec::new();
+        let work = async {
+            admit(&deployed, needs, &mut self.record)
+                .await
+                .map_err(|error| or_death(error, &death))?;
+            self.record.ready_seconds = Some(started.elapsed().as_secs_f64());
+            // So that the cases of a killed run still have their conditions.
+            self.save_record(&[])?;
+            self.cases(&deployed, &death, turn).await
+        };
         let outcome = tokio::select! {
-            outcome = self.cases(&bench, started, &death, turn) => outcome,
-            never = watch(&bench, &death) => match never {},
-            never = keep_samples(&bench, &mut samples) => match never {},
+            outcome = work => outcome,
+            never = watch(&deployed, &death) => match never {},
+            never = keep_samples(&deployed, &mut samples) => match never {},
         };
         if samples
             .first()
@@ -133,123 +184,130 @@ impl<'a> Life<'a> {
         outcome
     }
 
+    fn describe(&mut self, workload: &workload::Workload) -> Result<()> {
+        let mut storage = workload.storage.clone();
+        let shape = workload::shape(self.cell.cell.family, &self.cell.cases[0].parameters)?;
+        storage.round_trips_per_operation =
+            shape.round_trips.unwrap_or(storage.round_trips_per_operation);
+        self.record.storage = Some(storage);
+        self.record.unconfirmed.clone_from(&workload.unconfirmed);
+        Ok(())
+    }
+
+    /// Keeps the client off the servers' CPUs.
+    fn pin(&mut self, mode: Mode) -> Result<Option<Pinned>> {
+        let shares = self.run.setup.shares.cpus.as_ref().filter(|_| mode != Mode::Embedded);
+        if shares.is_none() && mode != Mode::Embedded {
+            explain(&mut self.record, &["limits.client_cpus"], "not enforced: there is one core");
+        }
+        self.record.limits.client_cpus = shares.map(|(client, _)| client.clone());
+        self.record.limits.client_cpu_quota = cpu_quota();
+        shares.map(|(client, _)| Pinned::to(client)).transpose()
+    }
+
     /// An error means that no further case can run.
     async fn cases(
         &mut self,
-        bench: &Bench<'_>,
-        started: Instant,
+        deployed: &Deployed<'_>,
         death: &OnceCell<String>,
         turn: Option<Turn>,
     ) -> Result<()> {
-        let admitted = quorum::admit(bench, &mut self.record).await;
-        admitted.map_err(|error| death.get().map_or(error, |death| anyhow!("{death}")))?;
-        self.record.ready_seconds = Some(started.elapsed().as_secs_f64());
-        // So that the cases of a killed run still have their conditions.
-        self.save_record(&[])?;
         if turn.is_some() {
-            return self.case(bench, death, None, turn).await;
+            return self.case(deployed, death, None, turn).await;
         }
-        let shared = self.cell.cell.is_session().then(|| bench.new_namespace());
-        while self.results.len() < self.cell.cases.len() {
-            match self.skips() {
-                true => self.save_cases()?,
-                false => self.case(bench, death, shared.as_deref(), None).await?,
-            }
+        let has_steps = self.cell.cases.iter().any(|case| case.parameters.is_step());
+        let shared = has_steps.then(|| deployed.new_namespace());
+        while self.has_work(None) {
+            self.case(deployed, death, shared.as_deref(), None).await?;
         }
-        match shared.zip(self.results.last()) {
+        match shared.zip(self.finished.last()) {
             // The last step would have removed it.
             Some((namespace, last)) if last.repetitions.is_empty() => {
-                bench.remove_namespace(&namespace).await
+                deployed.remove_namespace(&namespace).await
             }
             _ => Ok(()),
         }
     }
 
-    /// Gives the next case its result, if it is not to run.
-    pub fn skips(&mut self) -> bool {
-        let planned = &self.cell.cases[self.results.len()];
-        let gap = self.cell.gap_of(planned).map(|gap| (gap.status, gap.reason.clone()));
-        let unmet = || session::unmet(&self.cell.cell, &planned.case, &self.results);
-        let Some((status, reason)) = gap.or_else(|| Some((Status::NotRun, unmet()?))) else {
-            return false;
-        };
-        self.results.push(case::blank(self.run, &self.record, planned, status, &reason));
-        true
-    }
-
     /// Runs the next case, or in a turn one repetition of it.
     async fn case(
         &mut self,
-        bench: &Bench<'_>,
+        deployed: &Deployed<'_>,
         death: &OnceCell<String>,
         shared: Option<&str>,
         turn: Option<Turn>,
     ) -> Result<()> {
-        let planned = &self.cell.cases[self.results.len()];
-        tracing::info!("{} {} {}", self.cell.target, self.cell.cell, planned.case);
-        let blank = || case::blank(self.run, &self.record, planned, Status::Cancelled, CANCELLED);
-        let (mut result, mut health) = (self.begun.take().unwrap_or_else(blank), Ok(()));
-        let measured = case::measure(bench, &self.record, shared, turn, &mut result).await;
-        if bench.doubt.get().is_some_and(|why| guarantee::doubt(&mut self.record, why)) {
+        let result = self.waiting.front_mut().context("no case is waiting")?;
+        tracing::info!("{} {} {}", self.cell.target, self.cell.cell, result.case);
+        date(&mut result.started_at);
+        let measured = case::measure(deployed, &self.record, shared, turn, result).await;
+        let is_whole = result.repetitions.len() == result.parameters.repetitions as usize;
+        // What a fault did to the servers is no news.
+        let is_fault = result.parameters.fault().is_some();
+        // Its figures must not stand under the hash of other programs, even after a signal.
+        let mut outcome = deployed.deployment.check_build(self.run).and(measured);
+        if deployed.doubt.get().is_some_and(|why| guarantee::doubt(&mut self.record, why)) {
             // Before the case, which must never stand beside a stronger guarantee than it had.
             self.save_record(&[])?;
         }
-        let build = bench.deployment.check_build(self.run);
-        if build.is_err() {
-            // Its figures must not stand under the hash of other programs, even after a signal.
-            (result.status, result.reason, result.summary) =
-                (Status::Cancelled, Some(CANCELLED.into()), None);
+        if outcome.is_ok() && !is_whole {
+            return Ok(());
         }
-        match build.and(measured) {
-            Ok(()) if result.status != Status::Qualified => {
-                self.begun = Some(result);
-                return Ok(());
+        outcome = outcome
+            .and_then(|()| judge::qualify(&self.record, &mut self.waiting[0], &self.finished));
+        let mut health = Ok(());
+        if let Err(error) = outcome {
+            if !is_fault || death.get().is_some() {
+                health = deployed.health(RECOVERY).await.map_err(|error| or_death(error, death));
             }
-            Ok(()) => {}
-            Err(error) => {
-                if !self.cell.cell.is_fault() || death.get().is_some() {
-                    let found = bench.health(RECOVERY).await;
-                    health = found
-                        .map_err(|error| death.get().map_or(error, |death| anyhow!("{death}")));
-                }
-                if !self.run.stop.is_cancelled() {
-                    let cause = health
-                        .as_ref()
-                        .err()
-                        .map(|cause| format!("; {}", self.run.describe(cause)))
-                        .unwrap_or_default();
-                    let memory = bench.deployment.memory_kills().await;
-                    let cause =
-                        memory.map(|kills| format!("; {kills}")).unwrap_or_default() + &cause;
-                    (result.status, result.reason) =
-                        (Status::Failed, Some(self.run.describe(&error) + &cause));
-                }
-            }
+            ensure!(!self.run.stop.is_cancelled(), CANCELLED);
+            let memory = deployed.deployment.memory_kills().await;
+            let lost = health.as_ref().err().map(|cause| self.run.describe(cause));
+            let causes: Vec<_> =
+                [self.run.describe(&error)].into_iter().chain(memory).chain(lost).collect();
+            self.finish(Status::Failed, &causes.join("; "));
+        } else {
+            self.finished.extend(self.waiting.pop_front());
         }
-        self.results.push(if self.cell.cell.is_gate() { result.without_timings() } else { result });
         self.save_cases()?;
         health?;
-        anyhow::ensure!(!self.run.stop.is_cancelled(), CANCELLED);
+        ensure!(!self.run.stop.is_cancelled(), CANCELLED);
         Ok(())
     }
 
-    /// Gives every case that has no result yet this one, unless it is a gap.
-    pub fn close_cases(&mut self, status: Status, reason: &str) {
-        let begun = self.begun.take().map(|begun| CaseResult {
-            status,
-            reason: Some(reason.into()),
-            ..begun
-        });
-        self.results.extend(begun);
-        for planned in &self.cell.cases[self.results.len()..] {
-            let gap = self.cell.gap_of(planned).map(|gap| (gap.status, gap.reason.as_str()));
-            let (status, reason) = gap.unwrap_or((status, reason));
-            self.results.push(case::blank(self.run, &self.record, planned, status, reason));
+    /// Records a result for each next case that is a gap, or lacks what an earlier one should have left.
+    fn skip_cases(&mut self) {
+        while let Some(next) = self.waiting.front() {
+            let gap = self.cell.gap_of(&self.cell.cases[self.finished.len()]);
+            match (gap, judge::unmet_prerequisite(next, &self.finished)) {
+                (Some(gap), _) => self.finish(gap.status, &gap.reason),
+                (None, Some(unmet)) => self.finish(Status::NotRun, &unmet),
+                (None, None) => break,
+            }
+        }
+    }
+
+    /// Ends the next case without figures.
+    fn finish(&mut self, status: Status, reason: &str) {
+        if let Some(mut result) = self.waiting.pop_front() {
+            date(&mut result.started_at);
+            judge::disqualify(&mut result, self.cell.tuning.is_some(), status, reason);
+            self.finished.push(result);
+        }
+    }
+
+    /// Ends every waiting case in this way, unless it is a gap.
+    pub fn close(&mut self, status: Status, reason: &str) {
+        for planned in &self.cell.cases[self.finished.len()..] {
+            match self.cell.gap_of(planned) {
+                Some(gap) => self.finish(gap.status, &gap.reason),
+                None => self.finish(status, reason),
+            }
         }
     }
 
     pub fn save_cases(&mut self) -> Result<()> {
-        for (planned, result) in self.cell.cases.iter().zip(&mut self.results).skip(self.saved) {
+        for (planned, result) in self.cell.cases.iter().zip(&mut self.finished).skip(self.saved) {
             // A gap may have been entered before there was an image.
             result.provenance.clone_from(&self.record.provenance);
             self.folder.borrow_mut().sign(&self.cell.case_path(planned), result)?;
@@ -268,47 +326,32 @@ impl<'a> Life<'a> {
         if let Some(topology) = topology.filter(|_| self.record.provenance.lock_sha256.is_some()) {
             folder.add_lock(&Lock::named(topology.image())?)?;
         }
-        if self.cell.cell.is_gate() {
-            (self.record.ready_seconds, self.record.samples) = (None, Vec::new());
-        }
+        judge::withhold_timings(&mut self.record);
         folder.sign(&self.cell.record_path(), &self.record)
     }
 
-    pub fn end(mut self, logs: &[String]) -> Ended {
-        let saved = self.save_cases().and_then(|()| self.save_record(logs));
-        Ended { record: self.record, results: self.results, saved }
+    /// Only a signal leaves cases waiting by now.
+    pub fn end(&mut self) -> Result<()> {
+        self.close(Status::Cancelled, CANCELLED);
+        date(&mut self.record.started_at);
+        self.has_ended = true;
+        let logs = take(&mut self.logs);
+        self.save_cases().and_then(|()| self.save_record(&logs))
+    }
+
+    pub fn into_results(self) -> Option<(CellRecord, Vec<CaseResult>)> {
+        self.has_ended.then_some((self.record, self.finished))
     }
 }
 
-fn blank_record(run: &Run, cell: &PlannedCell) -> CellRecord {
-    CellRecord {
-        format: FORMAT,
-        run: run.plan.run.clone(),
-        cell: cell.cell.clone(),
-        target: cell.target.clone(),
-        started_at: now(),
-        runtime: cell.runtime,
-        runtime_version: None,
-        network_path: None,
-        filesystem: None,
-        provenance: run.plan.provenance.clone(),
-        machine: run.setup.machine.clone(),
-        hosts: Vec::new(),
-        limits: Limits::default(),
-        tuning: cell.tuning.clone(),
-        sizing: Vec::new(),
-        storage: None,
-        server: None,
-        membership: None,
-        durability: None,
-        guarantees: None,
-        guarantee_doubt: None,
-        unconfirmed: Vec::new(),
-        quorum_control: None,
-        earlier_cells: Vec::new(),
-        ready_seconds: None,
-        samples: Vec::new(),
-        null_reasons: Default::default(),
-        errors: Vec::new(),
+/// A node's death explains an error better than the error does.
+fn or_death(error: Error, death: &OnceCell<String>) -> Error {
+    death.get().map_or(error, |death| anyhow!("{death}"))
+}
+
+/// Only the first time counts.
+fn date(started_at: &mut String) {
+    if started_at.is_empty() {
+        *started_at = now();
     }
 }

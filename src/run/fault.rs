@@ -8,23 +8,22 @@ use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
 
-use super::bench::Bench;
-use super::repetition::{admit_clients, note};
-use super::watch::own_memory;
+use super::repetition::{conclude, count_clients};
 use crate::database::{Topology, opener};
-use crate::measure::Crew;
+use crate::deploy::Deployed;
 use crate::model::*;
 use crate::runtime::{Runtime, node_name};
-use crate::workload::fault::{STAGE, Witness, Writes};
+use crate::workload::fault::{FaultNode, Writes};
+use crate::workload::shape;
 
 /// For one look at whether the nodes are back, which may hang on one that is not.
 const LOOK: Duration = Duration::from_secs(5);
 
-struct Scene<'a> {
-    bench: &'a Bench<'a>,
+struct FaultRun<'a> {
+    deployed: &'a Deployed<'a>,
     runtime: &'a dyn Runtime,
     topology: &'a dyn Topology,
-    case: &'a str,
+    kind: FaultKind,
     /// The nodes that the fault hits. The first node leads.
     hit: Vec<usize>,
     /// Whether the others are to take writes while the leader is away.
@@ -34,96 +33,114 @@ struct Scene<'a> {
     writes: Writes,
 }
 
+/// Leaves in `record` as much as was seen, and fails unless nothing was lost.
 pub async fn run(
-    bench: &Bench<'_>,
+    deployed: &Deployed<'_>,
     cell: &CellRecord,
-    parameters: &Parameters,
+    kind: FaultKind,
     number: u32,
+    result: &mut CaseResult,
     record: &mut Repetition,
 ) -> Result<()> {
-    let (nodes, case, progress) =
-        (cell.cell.nodes, parameters.schedule.as_str(), bench.run.progress);
-    let servers = bench.deployment.runtime.as_deref().zip(bench.database.topology());
-    let (runtime, topology) =
-        servers.context("a server that dbassay did not start is never killed")?;
-    let open = opener(bench.database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-    let witness =
-        |node| open(&bench.site.through(node))?.witness().context("the family cannot write");
-    let witnesses = (0..nodes).map(witness).collect::<Result<Vec<_>>>()?;
-    let guarantee = cell.guarantees.as_ref().context("no guarantee")?;
-
-    progress.enter(Phase::Load, number, None);
-    let (namespace, leaders) = (bench.new_namespace(), if topology.elects() { nodes } else { 1 });
-    bench.step(witnesses[0].create(&namespace)).await?;
-    let writes = Writes::new(parameters.seed, &namespace, witnesses[..leaders].into());
-    let mut crew =
-        bench.step(Crew::connect(writes.clone(), parameters.clients, bench.cpus)).await?;
-    record.clients.requested = parameters.clients;
-    admit_clients(record, bench.step(witnesses[0].connections(&namespace)).await?)?;
-
-    let hit: Vec<usize> = match case {
-        "kill-all" => (0..nodes).collect(),
-        "kill-follower" => vec![nodes - 1],
-        _ => vec![0],
-    };
-    let fails_over = hit == [0] && leaders > 1 && guarantee.write != WriteGuarantee::FlushedOnAll;
-    let seconds =
-        INVENTORY.family("fault").map_err(anyhow::Error::msg)?.sizes[&parameters.profile].seconds;
-    let stretch = Duration::from_secs(seconds.unwrap_or_default());
-    let scene = Scene { bench, runtime, topology, case, hit, fails_over, stretch, writes };
-
-    progress.enter(Phase::Measure, number, None);
-    let (mut fault, finish) = (None, crew.finish.clone().drop_guard());
-    let play = async {
-        let _finish = finish;
-        bench
-            .stop
-            .run_until_cancelled(scene.play(Instant::now(), &mut fault))
-            .await
-            .context("stopped")?
-    };
-    let patience = Duration::from_secs(INVENTORY.fault.operation_seconds);
-    let (measured, played) = tokio::join!(bench.perform(&mut crew, STAGE, patience), play);
-    let mut measured = measured?;
-    note(record, &mut measured);
-    record.fault = fault.map(|(fault, sent)| {
-        let (writes, fault) = (&scene.writes, Fault { silences: measured.silences, ..fault });
-        let acknowledged = writes.acknowledged();
-        let unavailable_seconds = writes.went_on_after(sent).then(|| fault.silent_seconds());
-        Fault { unavailable_seconds, acknowledged, unknown: writes.sent() - acknowledged, ..fault }
-    });
-    played?;
-    bench.step(crew.disconnect().map(Ok)).await?;
-
-    progress.enter(Phase::Verify, number, None);
-    let started = Instant::now();
-    let mut readbacks =
-        scene.read_back(&witnesses).await.context("the readback failed")?.into_iter();
-    (record.readback, record.copies) =
-        (readbacks.next(), Some(readbacks.collect()).filter(|_| nodes > 1));
-    record.seconds.verify = Some(started.elapsed().as_secs_f64());
-    record.clients.peak_rss_bytes = own_memory("VmHWM");
-    let lost = record.lost_writes();
-    record.fault.iter_mut().for_each(|fault| fault.lost = lost);
-    record.damage().map_or(Ok(()), |damage| bail!(damage))
+    result.not_applicable = vec![Phase::Oracle, Phase::Index, Phase::Warmup, Phase::Cleanup];
+    let outcome = write_through(deployed, cell, kind, number, &result.parameters, record).await;
+    conclude(outcome, result, &result.parameters, record)
 }
 
-impl Scene<'_> {
+async fn write_through(
+    deployed: &Deployed<'_>,
+    cell: &CellRecord,
+    kind: FaultKind,
+    number: u32,
+    parameters: &Parameters,
+    record: &mut Repetition,
+) -> Result<()> {
+    let Cell { family, nodes: count } = cell.cell;
+    let servers = deployed.deployment.runtime.as_deref().zip(deployed.database.topology());
+    let (runtime, topology) =
+        servers.context("a server that dbassay did not start is never killed")?;
+    let open = opener(deployed.database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
+    let node = |node| {
+        open(&deployed.endpoints.through(node))?.fault_node.context("the family cannot write")
+    };
+    let nodes = (0..count).map(node).collect::<Result<Vec<_>>>()?;
+    let guarantee = cell.guarantees.as_ref().context("no guarantee")?;
+
+    let at = deployed.trial(number, parameters.clients, None);
+    at.progress.enter(Phase::Load, number, None);
+    deployed.step(nodes[0].create(&at.namespace)).await?;
+    let leaders = if topology.elects() { count } else { 1 };
+    let writes = Writes::new(parameters.seed, &at.namespace, nodes[..leaders].into());
+    let shared = writes.clone();
+    let mut pool = deployed.step(at.connect(false, async move |_| shared.client().await)).await?;
+    record.clients.requested = parameters.clients;
+    count_clients(deployed, &at, record).await?;
+
+    let hit: Vec<usize> = match kind {
+        FaultKind::KillAll => (0..count).collect(),
+        FaultKind::KillFollower => vec![count - 1],
+        FaultKind::KillLeader | FaultKind::Partition | FaultKind::LoseLeaderDisk => vec![0],
+    };
+    let fails_over = hit == [0] && leaders > 1 && guarantee.write != WriteGuarantee::FlushedOnAll;
+    let seconds = INVENTORY.family(family).sizes[&parameters.profile].seconds;
+    let stretch = Duration::from_secs(seconds.unwrap_or_default());
+    let fault_run =
+        FaultRun { deployed, runtime, topology, kind, hit, fails_over, stretch, writes };
+
+    at.progress.enter(Phase::Measure, number, None);
+    let stage = shape(family, parameters)?.stage;
+    let mut made = None;
+    let finish = pool.finish.clone().drop_guard();
+    let play = async {
+        let _finish = finish;
+        let played = deployed.stop.run_until_cancelled(fault_run.play(Instant::now(), &mut made));
+        played.await.context("stopped")?
+    };
+    let (measured, played) = tokio::join!(deployed.perform(&mut pool, stage, record), play);
+    let silences = measured?.silences;
+    record.fault = made.map(|(fault, sent)| {
+        let writes = &fault_run.writes;
+        let acknowledged = writes.acknowledged();
+        // The judge works out for how long.
+        let unavailable_seconds = writes.went_on_after(sent).then_some(0.0);
+        Fault {
+            silences,
+            unavailable_seconds,
+            acknowledged,
+            unknown: writes.sent() - acknowledged,
+            ..fault
+        }
+    });
+    played?;
+    deployed.step(pool.disconnect().map(Ok)).await?;
+
+    at.progress.enter(Phase::Verify, number, None);
+    let started = Instant::now();
+    let mut readbacks =
+        fault_run.read_back(&nodes).await.context("the readback failed")?.into_iter();
+    record.readback = readbacks.next();
+    record.copies = (count > 1).then(|| readbacks.collect());
+    record.seconds.verify = Some(started.elapsed().as_secs_f64());
+    Ok(())
+}
+
+impl FaultRun<'_> {
     /// Leaves the fault as far as it got, with the number of writes that were sent before it held.
     async fn play(&self, began: Instant, made: &mut Option<(Fault, u64)>) -> Result<()> {
-        let (runtime, cuts, patience) =
-            (self.runtime, self.case == "partition", self.bench.patience());
+        let runtime = self.runtime;
+        let cuts = self.kind == FaultKind::Partition;
+        let limit = self.deployed.step_timeout();
         sleep(self.stretch).await;
         if let Some(error) = self.writes.refusal() {
             bail!("a write failed before the fault: {error}");
         }
-        ensure!(self.goes_on(0, patience).await, "no write was acknowledged before the fault");
+        ensure!(self.goes_on(0, limit).await, "no write was acknowledged before the fault");
         // It fails if the first node no longer leads.
-        self.bench.observe().await.context("before the fault")?;
+        self.deployed.observe().await.context("before the fault")?;
 
-        self.bench.deployment.faulted.replace(self.hit.clone());
-        let (nodes, at_seconds) =
-            (self.hit.iter().copied().map(node_name).collect(), began.elapsed().as_secs_f64());
+        self.deployed.deployment.faulted.replace(self.hit.clone());
+        let nodes = self.hit.iter().copied().map(node_name).collect();
+        let at_seconds = began.elapsed().as_secs_f64();
         let hit = async |node: &usize| {
             if cuts { runtime.set_cut(*node, true).await } else { runtime.kill(*node).await }
         };
@@ -133,12 +150,12 @@ impl Scene<'_> {
         // If no new leader takes writes, that shows as the time unavailable.
         let failed_over = self.fails_over
             && self.goes_on(*sent, Duration::from_secs(INVENTORY.fault.election_seconds)).await;
-        match self.case {
-            "kill-all" => {}
-            "lose-leader-disk" if !failed_over => return Ok(()),
+        match self.kind {
+            FaultKind::KillAll => {}
+            FaultKind::LoseLeaderDisk if !failed_over => return Ok(()),
             _ => sleep(self.stretch).await,
         }
-        if self.case == "lose-leader-disk" {
+        if self.kind == FaultKind::LoseLeaderDisk {
             return Ok(());
         }
 
@@ -151,14 +168,14 @@ impl Scene<'_> {
         // Late enough that no look at a killed node is still on its way.
         let watch_again = async {
             sleep(LOOK).await;
-            self.bench.deployment.faulted.take();
+            self.deployed.deployment.faulted.take();
             Ok(())
         };
-        let look = async || timeout(LOOK, self.topology.recovered(self.bench.site)).await?;
+        let look = async || timeout(LOOK, self.topology.recovered(self.deployed.endpoints)).await?;
         let recover = async {
-            self.bench.until(patience, look).await.context("after the fault")?;
+            self.deployed.until(limit, look).await.context("after the fault")?;
             ensure!(
-                self.goes_on(self.writes.sent(), patience).await,
+                self.goes_on(self.writes.sent(), limit).await,
                 "no write was acknowledged after the fault"
             );
             fault.recovery_seconds = Some((began.elapsed() - undone).as_secs_f64());
@@ -168,43 +185,46 @@ impl Scene<'_> {
         tokio::try_join!(recover, watch_again).map(drop)
     }
 
-    async fn goes_on(&self, sent: u64, patience: Duration) -> bool {
+    async fn goes_on(&self, sent: u64, limit: Duration) -> bool {
         let wait = async {
             while !self.writes.went_on_after(sent) {
                 sleep(Duration::from_millis(10)).await;
             }
         };
-        timeout(patience, wait).await.is_ok()
+        timeout(limit, wait).await.is_ok()
     }
 
     /// Each node must have every acknowledged write. Where the leader is gone, one of the others must.
-    async fn read_back(&self, witnesses: &[Arc<dyn Witness>]) -> Result<Vec<Readback>> {
-        let (is_gone, drains) = (self.case == "lose-leader-disk", witnesses[0].drains());
-        let (first, last) = (usize::from(is_gone), witnesses.len());
+    async fn read_back(&self, nodes: &[Arc<dyn FaultNode>]) -> Result<Vec<Readback>> {
+        let is_gone = self.kind == FaultKind::LoseLeaderDisk;
+        let drains = nodes[0].drains();
+        let first = usize::from(is_gone);
+        let last = nodes.len();
         let groups: Vec<_> = match (drains, is_gone) {
             (true, _) => std::iter::once(first..first + 1).collect(),
             (_, true) => std::iter::once(first..last).collect(),
             _ => (first..last).map(|node| node..node + 1).collect(),
         };
-        let (settle, mut readbacks) =
-            (Duration::from_secs(INVENTORY.fault.settle_seconds), Vec::new());
+        let settle = Duration::from_secs(INVENTORY.fault.settle_seconds);
+        let mut readbacks = Vec::new();
         for group in groups {
             let copy = group.clone().map(node_name).collect::<Vec<_>>().join(" and ");
             // A follower may still be applying what it has flushed, and has time while it gains.
-            let (mut deadline, mut least) = (Instant::now() + settle, u64::MAX);
+            let mut deadline = Instant::now() + settle;
+            let mut least = u64::MAX;
             let readback = loop {
                 let is_last = drains
                     || last == 1
                     || Instant::now() > deadline
-                    || self.bench.stop.is_cancelled();
-                let read =
-                    self.writes.read_back(&witnesses[group.clone()], self.bench.run.progress);
-                match self.bench.step(read).await {
+                    || self.deployed.stop.is_cancelled();
+                let read = self.writes.read_back(&nodes[group.clone()], self.deployed.run.progress);
+                match self.deployed.step(read).await {
                     found if is_last || found.as_ref().is_ok_and(|found| found.missing == 0) => {
                         break found?;
                     }
                     Ok(found) if found.missing < least => {
-                        (deadline, least) = (Instant::now() + settle, found.missing);
+                        deadline = Instant::now() + settle;
+                        least = found.missing;
                     }
                     _ => sleep(Duration::from_millis(250)).await,
                 }

@@ -1,79 +1,45 @@
-//! The life of a run and of its cells. Knows the shape of a case, and no family or database.
+//! One loop over starts of the servers, cells, cases and repetitions, and one `match` on the load.
+//! It names no family and no database.
 
-mod bench;
 mod case;
-mod cases;
 mod cell;
-mod deployment;
 mod fault;
-mod guarantee;
-mod jobs;
-mod limits;
-mod lock;
-mod nodes;
-mod open;
-mod own;
-mod plan;
-mod preflight;
-mod probe;
-mod quorum;
-mod recorded;
 mod repetition;
+mod schedule;
 mod search;
-mod secrets;
-mod servers;
-mod session;
-mod setup;
-mod signals;
-mod stamps;
-mod streams;
-mod sweep;
-mod tuning;
-mod turns;
-mod watch;
 
 use std::cell::RefCell;
-use std::path::PathBuf;
+use std::mem::take;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Error, Result};
+use futures_util::FutureExt;
+use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
 
-pub use jobs::{PlanFile, Split, profile};
-pub use limits::Shares;
-pub use open::{OpenOptions, time};
-pub use own::OwnWork;
-pub use plan::{Selection, new_plan, select};
-pub use preflight::hazards;
-pub use recorded::{check_recorded, foreign_code};
-pub use secrets::check_label;
-pub use setup::{RuntimeChoice, ServerOptions, Setup};
-pub use signals::{GRACE, Signals, graceful};
-pub use streams::{STDERR, STDOUT};
-
-use self::servers::{Ended, Servers};
-use crate::database::Database;
+use self::cell::CellRun;
+use self::schedule::{Start, schedule};
+use crate::deploy::{Deployment, RunContext, claim_machine};
 use crate::evidence::Folder;
 use crate::measure::Progress;
-use crate::model::{CaseResult, CellRecord, Plan, PlannedCell, Profile, foreign};
-use crate::runtime::{self, Engine, Liveness};
+use crate::model::{CaseResult, CellRecord, Plan, Status};
+use crate::plan::Setup;
+use crate::runtime::graceful;
 
 /// After a signal. Removal takes seconds; this is for an engine that has stopped answering.
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(45);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(45);
 
 /// What a run came to. `errors` are those that no signed file could take.
 #[derive(Default)]
-pub struct Outcome {
+pub struct RunOutcome {
     pub cells: Vec<(CellRecord, Vec<CaseResult>)>,
-    pub errors: Vec<anyhow::Error>,
+    pub errors: Vec<Error>,
 }
 
-impl Outcome {
-    fn add(&mut self, ended: Ended) {
-        self.cells.push((ended.record, ended.results));
-        self.errors.extend(ended.saved.err());
-    }
+/// The removal of a database, which a signal or an error puts off until the run is sealed.
+type Removal<'a> = LocalBoxFuture<'a, Result<()>>;
 
+impl RunOutcome {
     pub fn failed(&self) -> bool {
         let failed = |(record, cases): &(CellRecord, Vec<CaseResult>)| {
             !record.errors.is_empty() || cases.iter().any(|case| case.status.is_failure())
@@ -82,103 +48,90 @@ impl Outcome {
     }
 }
 
-/// What every part of a run needs.
-struct Run<'a> {
-    setup: &'a Setup<'a>,
-    plan: &'a Plan,
-    progress: &'a Progress,
-    /// The run's folder.
-    output: PathBuf,
-    /// Cancelled by a signal.
-    stop: &'a CancellationToken,
-}
-
-impl Run<'_> {
-    /// Where scratch folders are made.
-    fn data_parent(&self) -> PathBuf {
-        self.setup.options.data_dir.clone().unwrap_or_else(runtime::default_data_folder)
-    }
-
-    /// The only way for an error to get into a result.
-    fn describe(&self, error: &anyhow::Error) -> String {
-        let text = Engine::without_addresses(
-            self.setup.engines.iter(),
-            self.setup.registry.describe(error),
-        );
-        let marks = |cell: &PlannedCell| {
-            self.setup.registry.named(cell.database()).is_ok_and(Database::marks_foreign_text)
-        };
-        if self.plan.cells.iter().all(marks) { text } else { foreign(text) }
-    }
-}
-
-/// Runs the plan's cells one after another and seals the folder. Whatever happens, what was
-/// started is removed.
+/// Runs the plan and seals the folder. Whatever happens, what was started is removed.
 pub async fn execute(
     setup: &Setup<'_>,
     plan: &Plan,
     mut folder: Folder,
     progress: &Progress,
     stop: &CancellationToken,
-) -> Outcome {
+) -> RunOutcome {
     folder.hurry_after(stop);
-    let run = Run { setup, plan, progress, output: folder.root().into(), stop };
-    let mut outcome = Outcome::default();
-    let admitted = stop.run_until_cancelled(admit(&run)).await.transpose();
-    let _lock = match admitted {
+    let run = RunContext { setup, plan, progress, output: folder.root().into(), stop };
+    let _lock = match stop.run_until_cancelled(claim_machine(&run)).await.transpose() {
         Ok(lock) => lock,
-        Err(error) => return Outcome { errors: vec![error], ..outcome },
+        Err(error) => return RunOutcome { cells: Vec::new(), errors: vec![error] },
     };
-    let (folder, mut interrupted) = (RefCell::new(folder), Vec::new());
-    let together = |a: &PlannedCell, b: &PlannedCell| {
-        if plan.interleaved { a.cell == b.cell } else { a.shares_servers(b) }
-    };
-    for cells in plan.cells.chunk_by(together) {
-        if outcome.errors.is_empty() && (plan.interleaved || cells[0].cell.is_fault()) {
-            turns::take_turns(&run, cells, &folder, &mut interrupted)
-                .await
-                .into_iter()
-                .for_each(|ended| outcome.add(ended));
-            continue;
+    let folder = RefCell::new(folder);
+    let mut cells: Vec<_> =
+        plan.cells.iter().map(|cell| CellRun::new(&run, cell, &folder)).collect();
+    let mut put_off = Vec::new();
+    let mut saved = Ok(());
+    for start in schedule(plan) {
+        if saved.is_ok() {
+            saved = serve(&run, &start, &mut cells, &mut put_off).await;
         }
-        let mut servers = Servers::of(cells);
-        while outcome.errors.is_empty()
-            && let Some(ended) = servers.next(&run, &folder, &mut interrupted).await
-        {
-            outcome.add(ended);
-        }
-        interrupted.extend(servers.abandon(&run));
     }
-    if outcome.errors.is_empty() {
-        outcome.errors.extend(folder.into_inner().seal(plan).err());
-    }
+    let cells = cells.into_iter().filter_map(CellRun::into_results).collect();
+    let mut errors = Vec::from_iter(saved.and_then(|()| folder.into_inner().seal(plan)).err());
     // After a signal the evidence comes first: a CI runner follows up with SIGKILL.
-    for removal in interrupted {
-        outcome.errors.extend(graceful(stop, REMOVAL_PATIENCE, removal).await.err());
+    for removal in put_off {
+        errors.extend(graceful(stop, REMOVAL_TIMEOUT, removal).await.err());
     }
-    outcome
+    RunOutcome { cells, errors }
 }
 
-/// Waits for the machine, and rids it of what dead runs left.
-async fn admit(run: &Run<'_>) -> Result<Option<std::fs::File>> {
-    let mut cases = run.plan.cells.iter().flat_map(|cell| &cell.cases);
-    let exclusive = cases.any(|case| case.parameters.profile != Profile::Smoke)
-        || run.plan.cells.iter().any(|cell| cell.cell.is_gate());
-    let lock = if exclusive { Some(lock::machine().await?) } else { None };
-    // Even if this run has no use for Docker: a dead run's containers would disturb it.
-    let (local, setup) = (Engine::connect().await.ok(), run.setup);
-    let separate = setup.engines.iter().filter(|_| !setup.options.engines.is_empty());
-    match runtime::clean(local.iter().chain(separate)).await {
-        Ok(cleaned) => {
-            cleaned
-                .spared_lines(&[Liveness::Unseen])
-                .iter()
-                .for_each(|line| tracing::info!("{line}"));
-            for what in cleaned.removed {
-                tracing::info!("removed {what}, left by a dead run");
+/// The database starts with the first visit that needs it, and goes with the last. An error means
+/// that evidence could not be written.
+async fn serve<'a>(
+    run: &'a RunContext<'a>,
+    start: &Start,
+    cells: &mut [CellRun<'_>],
+    put_off: &mut Vec<Removal<'a>>,
+) -> Result<()> {
+    let mut deployment = Deployment::default();
+    let mut saved = Ok(());
+    for (place, visit) in start.visits.iter().enumerate() {
+        let later = &start.visits[place + 1..];
+        let cell = &mut cells[visit.cell];
+        if !run.stop.is_cancelled() && cell.has_work(visit.turn) {
+            let lost = cell.visit(&mut deployment, start.needs, visit.turn).await;
+            // On a full disk this fails, and succeeds below once the nodes' data is gone.
+            let is_full = cell.save_cases().is_err();
+            if let Some(cause) = &lost {
+                let reason = format!("the database was lost earlier: {cause}");
+                later.iter().for_each(|next| cells[next.cell].close(Status::NotRun, &reason));
+            }
+            let is_last = !later.iter().any(|next| cells[next.cell].has_work(next.turn));
+            if (is_full || is_last)
+                && let Some(error) = remove(run, take(&mut deployment), put_off).await
+            {
+                cells[visit.cell].record.errors.push(error);
+                // What is left would run beside the next turn.
+                for rival in &mut cells[start.rivals.clone()] {
+                    rival.close(Status::NotRun, "earlier servers could not be removed");
+                }
             }
         }
-        Err(error) => tracing::warn!("{error:#}"),
+        if visit.is_last {
+            saved = cells[visit.cell].end();
+        }
+        if saved.is_err() {
+            break;
+        }
     }
-    Ok(lock)
+    put_off.extend((!deployment.is_empty()).then(|| deployment.remove(run.progress).boxed_local()));
+    saved
+}
+
+/// Returns what went wrong, if anything did before a signal.
+async fn remove<'a>(
+    run: &'a RunContext<'a>,
+    deployment: Deployment,
+    put_off: &mut Vec<Removal<'a>>,
+) -> Option<String> {
+    let mut removal = deployment.remove(run.progress).boxed_local();
+    let removed = run.stop.run_until_cancelled(&mut removal).await;
+    put_off.extend(removed.is_none().then_some(removal));
+    removed?.err().map(|error| run.describe(&error))
 }

@@ -1,74 +1,107 @@
 //! One repetition: load, index, warm up, verify, measure, verify, clean up, less the phases that
 //! its case does not have.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::FutureExt;
 
-use super::bench::Bench;
-use super::sweep::sweep;
-use super::watch::{follow_memory, own_memory};
-use crate::database::Site;
-use crate::measure::{Crew, Fates, Measured, Stage, least_and_mean, overlap};
-use crate::model::{
-    Arrivals, NodeUse, Parameters, Phase, QueryPlan, Readback, Recall, Repetition, Trend, foreign,
-};
-use crate::workload::{Case, Trial, first_and_then};
+use crate::database::Endpoints;
+use crate::deploy::{Deployed, follow_memory, runner_memory};
+use crate::judge::{check_readback, check_repetition, derive_figures};
+use crate::measure::{ClientPool, Loop, Measured, Pacing, Purpose, Stage, WriteOutcomes};
+use crate::model::*;
+use crate::workload::{self, Case, Shape, Trial, first_and_then};
+
+/// A case that is ready for its repetitions.
+pub struct Work {
+    pub parameters: Parameters,
+    shape: Shape,
+    case: Arc<dyn Case>,
+    /// The most operations that a server of the user's has room for.
+    room: Option<u64>,
+}
 
 struct Repeater<'a> {
-    bench: &'a Bench<'a>,
-    case: &'a dyn Case,
-    parameters: &'a Parameters,
+    deployed: &'a Deployed<'a>,
+    work: &'a Work,
     trial: Trial,
-    record: Repetition,
-    plans: &'a mut BTreeMap<String, QueryPlan>,
+    result: &'a mut CaseResult,
+    record: &'a mut Repetition,
 }
 
-/// Returns as much as was recorded, and whether it qualifies.
-pub async fn run(
-    bench: &Bench<'_>,
-    case: &dyn Case,
-    parameters: &Parameters,
-    trial: Trial,
-    plans: &mut BTreeMap<String, QueryPlan>,
-) -> (Repetition, Result<()>) {
-    let record = Repetition::default();
-    let mut repeater = Repeater { bench, case, parameters, trial, record, plans };
-    repeater.record.clients.requested = parameters.clients;
+impl Work {
+    /// The oracle's phase.
+    pub async fn prepare(
+        deployed: &Deployed<'_>,
+        parameters: Parameters,
+        result: &mut CaseResult,
+    ) -> Result<Work> {
+        let shape = workload::shape(result.cell.family, &parameters)?;
+        // Later steps use the room that the first has asked for.
+        let room = match parameters.is_step() && shape.records.initial > 0 {
+            true => None,
+            false => deployed.room_for(result.cell.family, &parameters, &shape).await?,
+        };
+        deployed.run.progress.enter(Phase::Oracle, 0, None);
+        let started = Instant::now();
+        let case =
+            deployed.step(deployed.workload.store.case(&parameters, deployed.run.progress)).await?;
+        *result.oracle_seconds.get_or_insert(0.0) += started.elapsed().as_secs_f64();
+        result.records = Some(shape.records).filter(|_| parameters.timed().is_none());
+        result.not_applicable = case.skipped_phases();
+        Ok(Work { parameters, shape, case, room })
+    }
+}
+
+/// Leaves in `record` as much as was measured, and fails unless that may count.
+pub async fn repeat(
+    deployed: &Deployed<'_>,
+    work: &Work,
+    number: u32,
+    shared: Option<&str>,
+    result: &mut CaseResult,
+    record: &mut Repetition,
+) -> Result<()> {
+    record.clients.requested = work.parameters.clients;
+    let trial = deployed.trial(number, work.parameters.clients, shared);
+    let mut repeater = Repeater { deployed, work, trial, result, record };
     let mut outcome = repeater.up_to_cleanup().await;
-    if !bench.stop.is_cancelled() && repeater.has(Phase::Cleanup) {
+    if !deployed.stop.is_cancelled() && repeater.has(Phase::Cleanup) {
         let started = repeater.enter(Phase::Cleanup, None);
-        outcome = first_and_then(outcome, bench.remove_namespace(&repeater.trial.namespace).await);
+        outcome =
+            first_and_then(outcome, deployed.remove_namespace(&repeater.trial.namespace).await);
         repeater.record.seconds.cleanup = since(started);
     }
-    repeater.record.clients.peak_rss_bytes = own_memory("VmHWM");
-    (repeater.record, outcome)
+    conclude(outcome, result, &work.parameters, record)
 }
 
-pub fn admit_clients(record: &mut Repetition, opened: u32) -> Result<()> {
-    let requested = record.clients.requested;
+/// Derives the figures of whatever was measured, and judges them if nothing went wrong before.
+pub fn conclude(
+    outcome: Result<()>,
+    result: &CaseResult,
+    parameters: &Parameters,
+    record: &mut Repetition,
+) -> Result<()> {
+    record.clients.peak_rss_bytes = runner_memory("VmHWM");
+    first_and_then(outcome, derive_figures(record, parameters))?;
+    check_repetition(result, parameters, record)
+}
+
+pub async fn count_clients(
+    deployed: &Deployed<'_>,
+    at: &Trial,
+    record: &mut Repetition,
+) -> Result<()> {
+    let opened = deployed.step(deployed.workload.store.connections(&at.namespace)).await?;
     record.clients.opened = Some(opened);
-    ensure!(opened == requested, "the server counts {opened} connections for {requested} clients");
+    ensure!(
+        opened == at.clients,
+        "the server counts {opened} connections for {} clients",
+        at.clients
+    );
     Ok(())
-}
-
-/// Moves a measured phase's figures into its record.
-pub fn note(record: &mut Repetition, measured: &mut Measured) {
-    let clients = &mut record.clients;
-    clients.peak_in_flight = Some(measured.peak_in_flight);
-    clients.threads = Some(measured.cpu_seconds.len() as u32);
-    clients.cpu_seconds = Some(measured.cpu_seconds.iter().sum());
-    clients.busiest_thread_cpu_seconds = measured.cpu_seconds.iter().copied().reduce(f64::max);
-    clients.runner_cpu_seconds = Some(measured.runner_cpu_seconds);
-    clients.lost = Some(measured.lost);
-    record.seconds.measure = Some(measured.seconds);
-    record.operations = std::mem::take(&mut measured.operations);
-    record.timeline = Some(measured.timeline.clone());
-    record.samples_us = measured.samples_us.take();
-    record.overlap = overlap(record);
-    (record.min_us, record.mean_us) = least_and_mean(record).unzip();
 }
 
 fn since(started: Instant) -> Option<f64> {
@@ -77,151 +110,189 @@ fn since(started: Instant) -> Option<f64> {
 
 impl Repeater<'_> {
     fn enter(&self, phase: Phase, total: Option<u64>) -> Instant {
-        self.bench.run.progress.enter(phase, self.trial.repetition, total);
+        self.trial.progress.enter(phase, self.trial.repetition, total);
         Instant::now()
     }
 
     fn has(&self, phase: Phase) -> bool {
-        !self.case.not_applicable().contains(&phase)
+        !self.result.not_applicable.contains(&phase)
     }
 
     async fn up_to_cleanup(&mut self) -> Result<()> {
-        let (bench, records) = (self.bench, self.case.records());
+        self.set_up().await?;
+        if self.has(Phase::Measure) {
+            self.connected().await
+        } else if self.has(Phase::Verify) {
+            self.verify(&WriteOutcomes::None).await
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn set_up(&mut self) -> Result<()> {
+        let Repeater { deployed, work: Work { case, shape, .. }, .. } = *self;
         if self.has(Phase::Load) {
-            let started = self.enter(Phase::Load, Some(records.initial));
-            let load = self.case.prepare(&self.trial, bench.run.progress);
-            bench.step(load).await.context("loading failed")?;
+            let started = self.enter(Phase::Load, Some(shape.records.initial));
+            deployed.step(case.load(&self.trial)).await.context("loading failed")?;
             self.record.seconds.load = since(started);
         }
         if self.has(Phase::Index) {
             let started = self.enter(Phase::Index, None);
-            let build = bench.within(bench.index_patience(), self.case.index(&self.trial));
+            let build = deployed.within(deployed.index_timeout(), case.index(&self.trial));
             build.await.context("indexing failed")?;
             self.record.seconds.index = since(started);
         }
-        if self.has(Phase::Load) && records.initial > 0 && matches!(bench.site, Site::Nodes { .. })
-        {
+        let has_loaded = self.has(Phase::Load) && shape.records.initial > 0;
+        if has_loaded && matches!(deployed.endpoints, Endpoints::Nodes { .. }) {
             let started = Instant::now();
-            let settle = bench.within(bench.index_patience(), bench.database.settle(bench.site));
+            let settle = deployed
+                .within(deployed.index_timeout(), deployed.database.settle(deployed.endpoints));
             settle.await.context("the server did not settle after the load")?;
             self.record.seconds.settle = since(started);
         }
-        if let Some(efforts) = self.case.efforts() {
-            let started = self.enter(Phase::Warmup, None);
-            let recall = self.record.recall.insert(Recall::default());
-            let swept = sweep(bench, self.case, &self.trial, &efforts, recall).await;
-            self.record.seconds.sweep = since(started);
-            self.trial.effort = Some(swept.context("in the sweep")?);
-        }
-        if self.has(Phase::Measure) {
-            self.connected().await?;
-        } else if self.has(Phase::Verify) {
-            self.verify(&Fates::none()).await?;
-        }
-        self.record.fault(self.parameters, &records).map_or(Ok(()), |fault| bail!(fault))
+        let started = Instant::now();
+        let swept = deployed.step(case.clone().sweep(&self.trial, self.record)).await;
+        self.record.seconds.sweep = self.record.recall.as_ref().and(since(started));
+        swept.context("in the sweep")
     }
 
     /// From connecting the clients to the readback of what they did.
     async fn connected(&mut self) -> Result<()> {
-        let (bench, warms) = (self.bench, self.has(Phase::Warmup));
+        let Repeater { deployed, work: Work { case, shape, parameters, .. }, .. } = *self;
+        let warms = self.has(Phase::Warmup);
         let started = self.enter(if warms { Phase::Warmup } else { Phase::Ready }, None);
-        let mut crew = bench.step(self.case.connect(&self.trial, bench.cpus)).await?;
+        let stage = deployed.step(self.measured_stage().map(Ok)).await?;
+        let mut pool = deployed.step(case.clone().connect(&self.trial)).await?;
         if warms {
-            for stage in self.case.warmup() {
-                if let Some(error) =
-                    bench.perform(&mut crew, stage, self.case.patience()).await?.error
-                {
-                    return Err(error.context("in the warm-up"));
-                }
-            }
+            self.warm_up(&mut pool).await?;
             self.record.seconds.warmup = since(started);
         }
         if warms && self.has(Phase::Verify) {
-            let started = self.enter(Phase::Verify, Some(self.case.records().initial));
-            let initial = self.read_back(0, None).await?;
+            let started = self.enter(Phase::Verify, Some(shape.records.initial));
+            let initial = self.read_back(0, &WriteOutcomes::None).await?;
             self.record.seconds.verify = since(started);
-            if let Some(fault) = self.record.initial_readback.insert(initial).fault() {
-                bail!("before measuring, {fault}");
-            }
+            let checked = check_readback(self.record.initial_readback.insert(initial));
+            checked.map_err(|error| anyhow!("before measuring, {error}"))?;
         }
 
-        let measured = self.measure(&mut crew).await?;
-        // After a failure, what may go on depends on whether the data is still whole.
-        let reads_back =
-            self.has(Phase::Verify) || measured.error.is_some() && self.parameters.lane.is_some();
-        let operations = measured.error.map_or(Ok(()), Err);
-        let readback = async {
-            bench.step(crew.disconnect().map(Ok)).await?;
+        let Measured { writes, error, .. } = self.measure(&mut pool, stage).await?;
+        // After a failure, which steps may go on depends on whether the data is still whole.
+        let reads_back = self.has(Phase::Verify) || error.is_some() && parameters.is_step();
+        let afterwards = async {
+            deployed.step(pool.disconnect().map(Ok)).await?;
             if reads_back {
-                self.verify(&measured.fates).await?;
+                self.verify(&writes).await?;
             }
-            let plans = bench.step(self.case.plans(&self.trial)).await;
-            *self.plans = plans.context("cannot ask for the query plans")?;
-            self.plans.values_mut().for_each(|plan| plan.text = foreign(&plan.text));
-            let scripts = self.parameters.scripts.as_ref();
-            let doubt = bench.database.doubt(bench.site, &self.trial.namespace, scripts);
-            if let Some(doubt) = bench.step(doubt).await.context("cannot confirm the guarantee")? {
-                bench.doubt.get_or_init(|| doubt);
+            let plans = deployed.step(case.plans(&self.trial)).await;
+            self.result.query_plans = plans.context("cannot ask for the query plans")?;
+            self.result.query_plans.values_mut().for_each(|plan| plan.text = foreign(&plan.text));
+            let doubt = deployed.database.doubt(
+                deployed.endpoints,
+                &self.trial.namespace,
+                parameters.scripts.as_ref(),
+            );
+            if let Some(doubt) =
+                deployed.step(doubt).await.context("cannot confirm the guarantee")?
+            {
+                deployed.doubt.get_or_init(|| doubt);
             }
             Ok(())
         };
-        first_and_then(operations, readback.await)
+        first_and_then(error.map_or(Ok(()), Err), afterwards.await)
     }
 
-    async fn measure(&mut self, crew: &mut Crew) -> Result<Measured> {
-        let (bench, Parameters { raw_samples, duration_us, .. }) = (self.bench, self.parameters);
-        let (duration, raw_samples) = (self.parameters.timed(), *raw_samples);
-        let stage = Stage { duration, raw_samples, ..self.case.measured() };
-        admit_clients(&mut self.record, bench.step(self.case.connections(&self.trial)).await?)?;
-        let before = bench.step(bench.deployment.sample()).await?;
-
-        self.enter(Phase::Measure, duration.is_none().then_some(stage.operations));
-        self.case.take_found();
-        let (length, mut memory) = (duration_us.map(Duration::from_micros), Vec::new());
-        let mut measured = tokio::select! {
-            measured = bench.perform(crew, stage, self.case.patience()) => measured?,
-            never = follow_memory(bench, length.unwrap_or_default(), &mut memory), if length.is_some() => match never {},
-        };
-        if let Some(counts) = self.case.take_found() {
-            let recall = self.record.recall.get_or_insert_default();
-            (recall.counts, recall.recall) = (counts, Some(counts.recall()));
+    async fn warm_up(&self, pool: &mut ClientPool) -> Result<()> {
+        let Work { shape, parameters, .. } = self.work;
+        let mut stages = vec![shape.unmeasured(Purpose::Rehearse, shape.rehearsals)];
+        if parameters.profile != Profile::Smoke && parameters.records > 0 {
+            let seconds = match self.deployed.is_cold.replace(false) {
+                true => INVENTORY.timing.jvm_warmup_read_seconds,
+                false => INVENTORY.timing.warmup_read_seconds,
+            };
+            let driven = Loop::Timed(Duration::from_secs(seconds));
+            stages.push(Stage { driven, ..shape.unmeasured(Purpose::Warm, u64::MAX) });
         }
-        note(&mut self.record, &mut measured);
-        self.record.trend = length.map(|_| Trend::of(&self.record, memory));
-        let sustained = self.record.is_sustained(self.parameters);
-        self.record.open = measured.arrivals.take().map(|open| Arrivals { sustained, ..open });
-
-        match bench.step(bench.deployment.sample()).await {
-            Ok(after) => {
-                self.record.servers =
-                    before.zip(after).map(|(before, after)| NodeUse::between(&before, &after))
+        for stage in stages {
+            if let Some(error) =
+                self.deployed.perform(pool, stage, &mut Repetition::default()).await?.error
+            {
+                return Err(error.context("in the warm-up"));
             }
-            Err(error) => _ = measured.error.get_or_insert(error),
         }
-        if let Err(error) = bench.step(self.case.annotate(&self.trial, &mut self.record)).await {
-            measured.error.get_or_insert(error);
+        Ok(())
+    }
+
+    /// The workload's operations under the case's load.
+    async fn measured_stage(&self) -> Stage {
+        let Work { shape, parameters, case, room } = self.work;
+        let mut stage = shape.stage.clone();
+        if let Some(time) = parameters.timed() {
+            stage.driven = Loop::Timed(time);
+            stage.operations = room.unwrap_or(u64::MAX);
         }
+        if let Some(Pace { rate, backlog_us, .. }) = parameters.pace {
+            let mut planned = vec![0; stage.kinds.len()];
+            for number in 0..stage.operations {
+                planned[case.kind(&self.trial, number)] += 1;
+                if number.is_multiple_of(1 << 14) {
+                    tokio::task::yield_now().await;
+                }
+            }
+            stage.driven =
+                Loop::Open(Pacing { rate, backlog: Duration::from_micros(backlog_us), planned });
+        }
+        stage
+    }
+
+    async fn measure(&mut self, pool: &mut ClientPool, stage: Stage) -> Result<Measured> {
+        let Repeater { deployed, work: Work { case, parameters, room, .. }, .. } = *self;
+        count_clients(deployed, &self.trial, self.record).await?;
+        let before = deployed.step(deployed.deployment.sample()).await?;
+
+        self.enter(Phase::Measure, parameters.timed().is_none().then_some(stage.operations));
+        let length = parameters.duration_us.map(Duration::from_micros);
+        let mut memory = Vec::new();
+        let mut measured = tokio::select! {
+            measured = deployed.perform(pool, stage, self.record) => measured?,
+            never = follow_memory(deployed, length.unwrap_or_default(), &mut memory), if length.is_some() => match never {},
+        };
+        self.record.trend = length.map(|_| Trend { memory, ..Trend::default() });
+
+        let mut afterwards = async || {
+            let after = deployed.step(deployed.deployment.sample()).await;
+            let findings = deployed.step(case.findings(&self.trial, self.record)).await;
+            let both = before.as_ref().zip(after?);
+            self.record.servers = both.map(|(before, after)| NodeUse::between(before, &after));
+            findings?;
+            let is_early = self.record.seconds.measure < length.map(|time| time.as_secs_f64());
+            ensure!(
+                room.is_none() || !is_early,
+                "it was stopped before its time, since more data could harm this server; run for less"
+            );
+            Ok(())
+        };
+        let error = afterwards().await.err();
+        measured.error = measured.error.or(error);
         Ok(measured)
     }
 
     /// Reads back the primary, then each follower once it has caught up.
-    async fn verify(&mut self, fates: &Fates) -> Result<()> {
-        let copies = self.bench.workload.copies().len();
-        let started = self.enter(Phase::Verify, Some(self.case.records().r#final * copies as u64));
-        self.record.readback = Some(self.read_back(0, Some(fates)).await?);
+    async fn verify(&mut self, writes: &WriteOutcomes) -> Result<()> {
+        let copies = self.deployed.workload.copies.len();
+        let total = self.result.records.map(|records| records.r#final * copies as u64);
+        let started = self.enter(Phase::Verify, total);
+        self.record.readback = Some(self.read_back(0, writes).await?);
         for copy in 1..copies {
-            let readback = self.read_back(copy, Some(fates)).await?;
+            let readback = self.read_back(copy, writes).await?;
             self.record.copies.get_or_insert_default().push(readback);
         }
         *self.record.seconds.verify.get_or_insert(0.0) += started.elapsed().as_secs_f64();
-        // After a failed operation the digest is bound to differ, and only named records are news.
-        let mut named =
-            self.record.final_readbacks().filter(|readback| !readback.examples.is_empty());
-        named.find_map(Readback::fault).map_or(Ok(()), |fault| bail!(fault))
+        self.record.final_readbacks().try_for_each(check_readback)
     }
 
-    async fn read_back(&self, copy: usize, fates: Option<&Fates>) -> Result<Readback> {
-        let verify = self.case.verify(&self.trial, copy, fates, self.bench.run.progress);
-        self.bench.step(verify).await.context("the readback failed")
+    async fn read_back(&self, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
+        let readback = self.deployed.step(self.work.case.readback(&self.trial, copy, writes)).await;
+        let copy = self.deployed.workload.copies[copy].clone();
+        Ok(Readback { copy, ..readback.context("the readback failed")? })
     }
 }

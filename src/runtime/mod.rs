@@ -10,6 +10,8 @@ mod owner;
 mod process;
 mod procfs;
 mod scratch;
+mod signals;
+mod streams;
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -22,6 +24,8 @@ pub use owner::Liveness;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};
 pub use scratch::Scratch;
+pub use signals::{GRACE, Signals, graceful};
+pub use streams::{STDERR, STDOUT};
 
 /// Removes what runs that are sure to be dead left behind.
 pub async fn clean(engines: impl IntoIterator<Item = &Engine>) -> Result<Cleaned> {

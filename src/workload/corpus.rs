@@ -19,7 +19,8 @@ pub const VOCABULARY: usize = 1000;
 /// Three of these make a word.
 const SYLLABLES: [&str; 10] = ["ba", "ko", "di", "fu", "ga", "lo", "mi", "nu", "ra", "to"];
 static SPELT: [[u8; 6]; VOCABULARY] = {
-    let (mut all, mut letter) = ([[0; 6]; VOCABULARY], 0);
+    let mut all = [[0; 6]; VOCABULARY];
+    let mut letter = 0;
     while letter < 6 * VOCABULARY {
         all[letter / 6][letter % 6] = syllables(letter / 6)[letter % 6 / 2].as_bytes()[letter % 2];
         letter += 1;
@@ -75,7 +76,8 @@ impl Facets {
     }
 
     fn draw(random: &mut Random) -> Facets {
-        let (number, category) = (random.below(NUMBERS), random.below(CATEGORIES));
+        let number = random.below(NUMBERS);
+        let category = random.below(CATEGORIES);
         let words = [(); WORDS].map(|()| random.below(VOCABULARY as u64) as usize);
         Facets { number, category, words }
     }
@@ -127,7 +129,8 @@ impl Record {
     pub fn fill(&mut self, seed: u64, id: u64, version: u64) -> &Record {
         let mut random = Random::new(&[seed, id, version]);
         let Facets { number, category, words } = Facets::draw(&mut random);
-        let (mut end, mut digits) = (0, itoa::Buffer::new());
+        let mut end = 0;
+        let mut digits = itoa::Buffer::new();
         let mut put = |piece: &[u8]| {
             self.bytes[end..end + piece.len()].copy_from_slice(piece);
             end += piece.len();
@@ -168,7 +171,8 @@ impl Record {
     }
 
     pub fn fields(&self) -> Fields<'_> {
-        let ([id, version, number], json) = (self.numbers, self.json());
+        let [id, version, number] = self.numbers;
+        let json = self.json();
         let [category, text, filler] = self.texts.clone().map(|range| json[range].into());
         Fields { id, version, number, category, text, filler }
     }

@@ -32,7 +32,8 @@ impl Random {
         let area = |x: f64| if power == 0.0 { x.ln() } else { (x.ln() * power).exp_m1() / power };
         let place =
             |a: f64| if power == 0.0 { a.exp() } else { ((a * power).ln_1p() / power).exp() };
-        let (least, most) = (area(1.5) - 1.0, area(count as f64 + 0.5));
+        let least = area(1.5) - 1.0;
+        let most = area(count as f64 + 0.5);
         loop {
             let drawn = least + self.unit() * (most - least);
             let rank = (place(drawn).round() as u64).clamp(1, count);
@@ -45,9 +46,11 @@ impl Random {
 
     /// The place of one of the weights, with a chance in proportion to it.
     pub fn weighted(&mut self, weights: impl Iterator<Item = f64> + Clone) -> usize {
-        let (mut left, mut chosen) = (self.unit() * weights.clone().sum::<f64>(), 0);
+        let mut left = self.unit() * weights.clone().sum::<f64>();
+        let mut chosen = 0;
         for (place, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
-            (chosen, left) = (place, left - weight);
+            chosen = place;
+            left = left - weight;
             if left < 0.0 {
                 break;
             }
@@ -89,7 +92,8 @@ impl Permutation {
     fn walk(&self, mut value: u64, keys: [u64; 4]) -> u64 {
         let mask = (1 << self.half_bits) - 1;
         loop {
-            let (mut left, mut right) = (value >> self.half_bits, value & mask);
+            let mut left = value >> self.half_bits;
+            let mut right = value & mask;
             for key in keys {
                 (left, right) = (right, left ^ (Random(key ^ right).next() & mask));
             }

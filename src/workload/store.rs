@@ -1,12 +1,6 @@
 //! What every family needs of a database, whatever it keeps there.
 
-use std::cell::Cell;
-use std::time::Duration;
-
 use anyhow::Result;
-
-use crate::measure::{Purpose, Split, Stage};
-use crate::model::{INVENTORY, Parameters, Profile};
 
 /// The namespaces of a database: each repetition has one of its own.
 #[allow(async_fn_in_trait, reason = "no future leaves its thread")]
@@ -22,21 +16,4 @@ pub trait Store: Send + Sync + 'static {
     async fn connections(&self, namespace: &str) -> Result<u32>;
     /// Succeeds also if the namespace does not exist.
     async fn remove(&self, namespace: &str) -> Result<()>;
-}
-
-/// The warm-up's reading of the real data, if the case has that. The server is then no longer `cold`.
-pub fn warm_stage(parameters: &Parameters, cold: &Cell<bool>, like: Stage) -> Option<Stage> {
-    (parameters.profile != Profile::Smoke && parameters.records > 0).then(|| {
-        let seconds = match cold.replace(false) {
-            true => INVENTORY.timing.jvm_warmup_read_seconds,
-            false => INVENTORY.timing.warmup_read_seconds,
-        };
-        Stage {
-            purpose: Purpose::Warm,
-            operations: u64::MAX,
-            split: Split::Interleaved,
-            duration: Some(Duration::from_secs(seconds)),
-            ..like
-        }
-    })
 }

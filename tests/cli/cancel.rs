@@ -43,7 +43,8 @@ fn a_killed_run_is_incomplete_and_clean_waits_for_its_death() {
 
 #[test]
 fn a_full_pipe_holds_up_neither_the_run_nor_its_signatures_nor_the_exit() {
-    let (sandbox, (_unread, mut pipe)) = (Sandbox::new(), io::pipe().unwrap());
+    let sandbox = Sandbox::new();
+    let (_unread, mut pipe) = io::pipe().unwrap();
     sandbox.run("key").expect(0, "");
     fcntl_setfl(&pipe, OFlags::NONBLOCK).unwrap();
     while pipe.write(b"x").is_ok() {}
@@ -71,7 +72,8 @@ fn a_run_whose_folder_or_whose_file_is_deleted_fails() {
                  --records 100 --duration 2s --repetitions 1 --output out";
     for doomed in ["out", "out/plan.json"] {
         let sandbox = Sandbox::new();
-        let (running, path) = (sandbox.start(timed).until("phase=load"), sandbox.path(doomed));
+        let running = sandbox.start(timed).until("phase=load");
+        let path = sandbox.path(doomed);
         running.signal(Signal::STOP);
         fs::remove_file(&path).or_else(|_| fs::remove_dir_all(&path)).unwrap();
         running.signal(Signal::CONT);

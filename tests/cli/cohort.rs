@@ -78,8 +78,10 @@ fn the_jobs_of_a_plan_make_a_local_cohort_that_stands_alone() {
     shown.expect(0, job["plan_sha256"].as_str().unwrap());
 
     forge(&sandbox.path("one"), "delete.json", |case| {
-        (case["status"], case["reason"]) = ("failed".into(), "broken".into());
+        case["status"] = "failed".into();
+        case["reason"] = "broken".into();
         case["summary"] = Value::Null;
+        case["flags"] = json!([]);
     });
     aggregate(&sandbox, "three one").expect(0, "local cohort");
     let cohort = sandbox.json("cohort/cohort.json");
@@ -95,7 +97,8 @@ fn the_jobs_of_a_plan_make_a_local_cohort_that_stands_alone() {
     }
 
     let schema = serde_json::from_str(&sandbox.run("schema cohort").stdout).unwrap();
-    let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+    let mut schemas = boon::Schemas::new();
+    let mut compiler = boon::Compiler::new();
     compiler.add_resource("urn:schema", schema).unwrap();
     let index = compiler.compile("urn:schema", &mut schemas).unwrap();
     assert!(schemas.validate(&cohort, index).is_ok());

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Sandbox, TINY};
 use crate::forge::set;
-use crate::rivals::{fail, rival, weaken, with_base};
+use crate::rivals::{fail, flag, rival, weaken, with_base};
 
 fn first_case(sandbox: &Sandbox, arguments: &str) -> Value {
     let text = sandbox.run(&format!("compare {arguments} --json")).expect(0, "").stdout;
@@ -43,7 +43,7 @@ fn what_cannot_be_checked_never_passes() {
     }
     weaken(&sandbox, "weak");
     fail(&sandbox, "failed", "a wrong answer");
-    set(&sandbox.path("flagged"), "update.json", "/flags", json!(["client-bound"]));
+    flag(&sandbox, "flagged", "client-bound");
     set(&sandbox.path("hasty"), "cell.json", "/unconfirmed", json!(["update"]));
     set(&sandbox.path("cpu"), "cell.json", "/machine/cpu_model", json!("Z80"));
     set(&sandbox.path("seed"), "update.json", "/parameters/seed", json!(1));

@@ -26,7 +26,7 @@ fn a_timed_case_goes_round_its_records_and_reports_its_trend() {
 
     for (file, pointer, value, cause) in [
         ("mixed-crud.json", "/repetitions/0/trend/per_second/1", json!(1e9), "trend.per_second"),
-        ("mixed-crud.json", "/repetitions/0/mean_us", json!(0.5), "min_us and mean_us"),
+        ("mixed-crud.json", "/repetitions/0/mean_us", json!(0.5), "mean_us is 0.5"),
     ] {
         sandbox.copy(&sandbox.path("out"), "forged");
         set(&sandbox.path("forged"), file, pointer, value);
@@ -44,7 +44,7 @@ fn only_what_can_go_on_takes_a_duration() {
     assert!(plan.matches(r#""case":"#).count() == 5 && !plan.contains(r#""create""#));
     for (options, cause) in [
         ("doc/rf1 --case delete", "delete does each thing once"),
-        ("ingest/rf1", "no case that --duration could prolong"),
+        ("session/rf1", "one pass of fixed work"),
         ("doc/rf1 --operations 40", "give one"),
         ("doc/rf1 --raw-samples", "takes no --duration"),
         ("doc/rf1 --clients 16", "at least 64 records"),

@@ -4,8 +4,8 @@ use crate::common::conformance::conform;
 #[test]
 fn a_database_from_outside_the_crate_conforms_with_sqlites_digests() {
     let sandbox = Sandbox::of_example("shelf");
-    let (own, sqlite) =
-        (conform(&sandbox, "shelf", 1, ""), conform(&Sandbox::new(), "sqlite", 1, ""));
+    let own = conform(&sandbox, "shelf", 1, "");
+    let sqlite = conform(&Sandbox::new(), "sqlite", 1, "");
     assert!(own.len() > 10 && own.iter().all(|(case, digest)| sqlite[case] == *digest));
     sandbox.run("list").expect(0, "A file for each document");
     sandbox.run("--cell doc/rf1 --target shelf --url shelf://a").expect(2, "takes no --url");

@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
+use hdrhistogram::Histogram;
+use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use ssh_key::private::Ed25519Keypair;
@@ -60,4 +63,13 @@ pub fn set(run: &Path, ending: &str, pointer: &str, value: Value) {
     forge(run, ending, |json| {
         json.pointer_mut(pointer).into_iter().for_each(|found| *found = value.clone())
     });
+}
+
+/// So many operations of one latency, as a file has them.
+pub fn histogram(us: u64, count: u64) -> String {
+    let mut histogram = Histogram::<u64>::new_with_bounds(1, 120_000_000, 3).unwrap();
+    histogram.record_n(us, count).unwrap();
+    let mut bytes = Vec::new();
+    V2DeflateSerializer::new().serialize(&histogram, &mut bytes).unwrap();
+    BASE64_STANDARD.encode(bytes)
 }

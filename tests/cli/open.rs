@@ -1,21 +1,15 @@
 use std::fs;
 use std::time::Duration;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
-use hdrhistogram::Histogram;
-use hdrhistogram::serialization::{Serializer, V2DeflateSerializer};
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::common::Sandbox;
-use crate::forge::{forge, set};
+use crate::common::loads::total;
+use crate::forge::{forge, histogram, set};
+use crate::rivals::{as_published, raise};
 
 const OPEN: &str = "--cell open/rf1 --profile smoke --repetitions 1 --output out";
-
-fn total(repetition: &Value, outcome: &str) -> u64 {
-    let kinds = repetition["operations"].as_object().unwrap().values();
-    kinds.map(|kind| kind[outcome].as_u64().unwrap()).sum()
-}
 
 /// Each forgery of `file` in the run `out` must be found.
 fn expect_refused(sandbox: &Sandbox, file: &str, forgeries: &[(&str, Value, &str)]) {
@@ -44,8 +38,10 @@ fn every_planned_arrival_is_made_and_the_report_draws_them_by_load() {
     let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
     assert!(page.contains("Latency against offered load") && page.contains("p99, less is better"));
     // A client that is held back can only add to a latency.
-    let flags = json!(["client-starved", "short-window"]);
-    set(&sandbox.path("again"), "sqlite/open-rf1/rate-333.json", "/flags", flags);
+    forge(&sandbox.path("again"), ".json", as_published);
+    forge(&sandbox.path("again"), "sqlite/open-rf1/rate-333.json", |case| {
+        raise(case, "client-starved")
+    });
     sandbox.run("report again --output starved").expect(0, "");
     let page = fs::read_to_string(sandbox.path("starved/index.html")).unwrap();
     assert!(page.contains("at most; ") && !page.contains("at least; "));
@@ -66,8 +62,8 @@ fn a_rate_that_cannot_be_held_is_a_finding_and_its_readback_is_still_exact() {
     let options = "--target sqlite --rate 1000000 --duration 100ms --backlog 50ms --clients 2";
     sandbox.run(&format!("{OPEN} {options}")).expect(0, "not sustained");
     let case = sandbox.json("out/sqlite/open-rf1/rate-1000000.json");
-    let (repetition, rejected) =
-        (&case["repetitions"][0], total(&case["repetitions"][0], "rejected"));
+    let repetition = &case["repetitions"][0];
+    let rejected = total(&case["repetitions"][0], "rejected");
     assert!(rejected > 0 && total(repetition, "acknowledged") + rejected == 100_000);
     assert_eq!(case["summary"]["open"]["sustained"], false);
     assert_eq!(repetition["readback"]["expected_digest"], repetition["readback"]["actual_digest"]);
@@ -78,14 +74,7 @@ fn a_rate_that_cannot_be_held_is_a_finding_and_its_readback_is_still_exact() {
         let repetition = &mut case["repetitions"][0];
         let kinds = repetition["operations"].as_object().unwrap().values();
         let count = kinds.map(|kind| kind["acknowledged"].as_u64().unwrap()).sum();
-        let mut histogram = Histogram::<u64>::new_with_bounds(1, 120_000_000, 3).unwrap();
-        histogram.record_n(100_000_000, count).unwrap();
-        let (mut bytes, us) = (Vec::new(), histogram.max());
-        V2DeflateSerializer::new().serialize(&histogram, &mut bytes).unwrap();
-        repetition["open"]["service_histogram"] = json!(BASE64_STANDARD.encode(bytes));
-        for name in ["p50", "p95", "p99", "max"] {
-            repetition["open"]["service_us"][name] = json!(us);
-        }
+        repetition["open"]["service_histogram"] = json!(histogram(100_000_000, count));
     });
     sandbox.run("verify out").expect(1, "below the service time");
 }
@@ -120,7 +109,8 @@ fn a_search_keeps_every_trial_and_cannot_claim_more_than_held() {
     let options = "--target sqlite --find-rate 500ms --rate 50 --duration 400ms --clients 2";
     sandbox.run(&format!("{OPEN} {options} --records 100")).expect(0, "a second holds with a p99");
     let search = &sandbox.json("out/sqlite/open-rf1/find-rate.json")["search"];
-    let (found, trials) = (search["rate"].as_u64().unwrap(), search["trials"].as_array().unwrap());
+    let found = search["rate"].as_u64().unwrap();
+    let trials = search["trials"].as_array().unwrap();
     let failed = trials.iter().filter(|trial| trial["holds"] == false);
     let ceiling = failed.map(|trial| trial["rate"].as_u64().unwrap()).min().unwrap();
     assert!(found < ceiling && ceiling * 10 <= found * 11, "{found} {ceiling}");
@@ -130,9 +120,10 @@ fn a_search_keeps_every_trial_and_cannot_claim_more_than_held() {
         &sandbox,
         "find-rate.json",
         &[
-            ("/search/rate", json!(ceiling * 2), "open.sustained"),
+            ("/search/rate", json!(ceiling * 2), "search.rate"),
+            ("/search/trials", json!([]), "search.trials leave out"),
             ("/search/trials/0/holds", json!(trials[0]["holds"] == false), "holds is"),
-            ("/search", Value::Null, "repetition"),
+            ("/search", Value::Null, "find-rate.json"),
         ],
     );
 }
@@ -151,7 +142,7 @@ fn a_limit_that_no_rate_meets_fails_the_search() {
 fn options_that_cannot_be_met_are_refused() {
     let sandbox = Sandbox::new();
     for (options, cause) in [
-        ("--cell doc/rf1 --rate 100", "are for --cell open"),
+        ("--cell doc --backlog 1s", "is for --rate and --find-rate"),
         ("--cell open/rf1 --rate 0", "--rate must be from 1"),
         ("--cell open/rf1 --rate 18446744073709551615", "--rate must be from 1"),
         ("--cell open/rf1 --rate 1 --duration 1ms", "makes 0 arrivals"),

@@ -34,7 +34,8 @@ fn a_property_file_runs_with_every_kind_of_operation_and_is_exported() {
         (&case["parameters"]["seed"], &case["parameters"]["ycsb"]["zipfianconstant"]),
         (&json!(7), &json!("2"))
     );
-    let (kinds, records) = (case["summary"]["operations"].as_object().unwrap(), &case["records"]);
+    let kinds = case["summary"]["operations"].as_object().unwrap();
+    let records = &case["records"];
     assert_eq!((kinds.len(), &case["summary"]["acknowledged"]), (6, &json!(600)));
     assert_eq!(kinds["delete"]["acknowledged"], 2 * records["deleted"].as_u64().unwrap());
     assert_eq!(case["repetitions"][1]["readback"]["records"], records["final"]);

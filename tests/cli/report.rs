@@ -6,7 +6,7 @@ use serde_json::json;
 use crate::common::Sandbox;
 use crate::common::agreement::check;
 use crate::forge::{self, forge, set};
-use crate::rivals::{MARKUP, fail, rival, weaken, with_base};
+use crate::rivals::{MARKUP, fail, flag, rival, weaken, with_base};
 
 fn text(sandbox: &Sandbox, name: &str) -> String {
     fs::read_to_string(sandbox.path(name)).expect(name)
@@ -31,7 +31,7 @@ fn equals_are_ranked_and_the_rest_stand_aside() {
     for (out, target) in [("d", "drifting"), ("f", "failing"), ("w", "weak")] {
         rival(&sandbox, out, target, &[8990.0, 9010.0]);
     }
-    set(&sandbox.path("d"), "update.json", "/flags", json!(["disk-drift"]));
+    flag(&sandbox, "d", "disk-drift");
     fail(&sandbox, "f", "a wrong answer");
     weaken(&sandbox, "w");
 
@@ -90,7 +90,7 @@ fn nothing_below_a_lower_bound_is_called_fastest() {
     rival(&sandbox, "b", "beta", &[999.0, 1001.0]);
     for (out, rates) in [("above", [5990.0, 6010.0]), ("below", [1499.0, 1501.0])] {
         rival(&sandbox, out, out, &rates);
-        set(&sandbox.path(out), "update.json", "/flags", json!(["client-bound"]));
+        flag(&sandbox, out, "client-bound");
     }
     sandbox.run("report a b --output plain").expect(0, "alpha is fastest at update");
     // The means differ by 3.00, and their ratio's interval starts at 2.93.
@@ -227,7 +227,8 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
     rival(&sandbox, "plain", "plain", &[]);
     for step in ["index", "search", "range", "complex", "mixed", "verify"] {
         forge(&sandbox.path("plain"), &format!("/{step}.json"), |case| {
-            (case["status"], case["reason"]) = (json!("failed"), json!("no room"));
+            case["status"] = json!("failed");
+            case["reason"] = json!("no room");
             case["summary"] = serde_json::Value::Null;
         });
     }

@@ -97,7 +97,7 @@ fn a_strangers_plan_chooses_no_server_no_path_and_no_size_beyond_the_bounds() {
     set(&sandbox.path("url"), "cell.json", "/runtime", json!("url"));
     sandbox.run("reproduce url").expect(2, "name one of yours with --url");
 
-    // A run with nothing measured verifies whatever its plan says.
+    // A run with nothing measured verifies with sizes and names that no option gives.
     sandbox
         .run(
             "--cell doc/rf3 --target sqlite --case create --profile smoke --records 9 --output gap",
@@ -105,7 +105,6 @@ fn a_strangers_plan_chooses_no_server_no_path_and_no_size_beyond_the_bounds() {
         .expect(0, "");
     for (out, field, value, message) in [
         ("huge", "clients", json!(1_000_000), "--clients must be from"),
-        ("small", "custom", json!(false), "is not marked custom"),
         ("renamed", "schedule", json!("random-read"), "does not do the work that its name says"),
     ] {
         sandbox.copy(&sandbox.path("gap"), out);

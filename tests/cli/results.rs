@@ -47,7 +47,8 @@ fn a_run_of_one_operation_and_a_gap_fit_the_schema() {
         .expect(0, "unavailable");
     let fits = |kind: &str, file: &Value| {
         let schema = serde_json::from_str(&sandbox.run(&format!("schema {kind}")).stdout).unwrap();
-        let (mut schemas, mut compiler) = (boon::Schemas::new(), boon::Compiler::new());
+        let mut schemas = boon::Schemas::new();
+        let mut compiler = boon::Compiler::new();
         compiler.add_resource("urn:schema", schema).unwrap();
         let index = compiler.compile("urn:schema", &mut schemas).unwrap();
         schemas.validate(file, index).map_err(|error| format!("{error:#}"))
@@ -178,7 +179,8 @@ fn a_bundle_and_a_ci_job_are_recorded_and_a_foreign_runner_is_refused() {
 
 #[test]
 fn a_flush_to_memory_is_no_flush() {
-    let (sandbox, memory) = (Sandbox::new(), tempfile::tempdir_in("/dev/shm").unwrap());
+    let sandbox = Sandbox::new();
+    let memory = tempfile::tempdir_in("/dev/shm").unwrap();
     let run = format!("--cell doc/rf1 --target sqlite {TINY} --case create --output out");
     sandbox.run(&format!("{run} --data-dir {}", memory.path().display())).expect(0, "tmpfs");
     let cell = sandbox.json("out/sqlite/doc-rf1/cell.json");

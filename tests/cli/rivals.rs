@@ -6,7 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::common::Sandbox;
-use crate::forge::{forge, set};
+use crate::forge::{forge, histogram, set};
 
 pub const MARKUP: &str = "=1+1 <b id=planted>x</b><img src=planted.png> | [a](b) \"&amp;";
 const OPERATIONS: f64 = 40.0;
@@ -25,16 +25,48 @@ pub fn rival(sandbox: &Sandbox, out: &str, target: &str, rates: &[f64]) {
     sandbox.copy(&sandbox.path("base"), out);
     let run = sandbox.path(out);
     fs::rename(run.join("sqlite"), run.join(target)).unwrap();
-    let renamed =
-        [("target", target), ("runtime", "docker"), ("profile", "standard"), ("run", out)];
+    let renamed = [("target", target), ("runtime", "docker"), ("run", out)];
     forge(&run, ".json", |json| {
         rename(json, &renamed);
+        as_published(json);
         if json["summary"].is_object() && !rates.is_empty() {
-            json["flags"] = json!(["short-window"]);
             retime(json, rates);
         }
     });
     crate::forge::rewrite(&run, "manifest.json", &|json| json["run"] = json!(out));
+}
+
+/// As from an optimised build at the standard profile, on a quiet machine.
+pub fn as_published(json: &mut Value) {
+    rename(json, &[("profile", "standard"), ("build_profile", "dist")]);
+    if !json["summary"].is_object() {
+        return;
+    }
+    json["flags"] = json!(["short-window"]);
+    json["probe_after"] = json["probe_before"].clone();
+    for repetition in json["repetitions"].as_array_mut().unwrap() {
+        repetition["clients"]["busiest_thread_cpu_seconds"] = json!(0.0);
+        repetition["clients"]["lost"] = Value::Null;
+    }
+}
+
+/// Gives a case the facts that raise one more flag, and the flag.
+pub fn raise(case: &mut Value, flag: &str) {
+    match flag {
+        "client-bound" => {
+            case["repetitions"][0]["clients"]["busiest_thread_cpu_seconds"] = json!(1e6)
+        }
+        "client-starved" => {
+            case["repetitions"][0]["clients"]["lost"] =
+                json!({ "starved_seconds": 0.0, "throttled_seconds": 0.0, "paused_seconds": 1.0 });
+        }
+        _ => case["probe_after"]["flushes_per_second"] = json!(1e-3),
+    }
+    case["flags"].as_array_mut().unwrap().insert(0, flag.into());
+}
+
+pub fn flag(sandbox: &Sandbox, run: &str, flag: &str) {
+    forge(&sandbox.path(run), "update.json", |case| raise(case, flag));
 }
 
 fn rename(json: &mut Value, renamed: &[(&str, &str)]) {
@@ -53,14 +85,28 @@ fn rename(json: &mut Value, renamed: &[(&str, &str)]) {
 }
 
 fn retime(case: &mut Value, rates: &[f64]) {
+    // The real latencies would not fit into so short a time.
+    let latency =
+        json!({ "p50": 100, "p95": 100, "p99": 100, "max": 100, "few_samples": ["p95", "p99"] });
+    case["summary"]["latency_us"] = latency.clone();
+    case["summary"]["operations"]["update"]["latency_us"] = latency.clone();
+    if rates.iter().all(|rate| OPERATIONS / rate >= 10.0) {
+        case["flags"] = json!([]);
+    }
     for (repetition, rate) in case["repetitions"].as_array_mut().unwrap().iter_mut().zip(rates) {
         repetition["seconds"]["measure"] = json!(OPERATIONS / rate);
         repetition["operations"]["update"]["per_second"] = json!(rate);
+        repetition["operations"]["update"]["latency_us"] = latency.clone();
+        repetition["operations"]["update"]["histogram"] = json!(histogram(100, OPERATIONS as u64));
+        repetition["min_us"] = json!(100);
+        repetition["mean_us"] = json!(100.0);
         repetition["timeline"] =
             json!({ "step_seconds": 1, "acknowledged": [40], "mean_us": [900], "max_us": [900] });
     }
-    let (min, max) = (rates[0], rates[rates.len() - 1]);
-    let (mean, two) = ((min + max) / 2.0, rates.len() == 2);
+    let min = rates[0];
+    let max = rates[rates.len() - 1];
+    let mean = (min + max) / 2.0;
+    let two = rates.len() == 2;
     // With one degree of freedom, Student's distribution is Cauchy's.
     let half = (0.95 * FRAC_PI_2).tan() * (max - min) / 2.0;
     let spread = json!({
@@ -75,8 +121,10 @@ fn retime(case: &mut Value, rates: &[f64]) {
 /// Fails the case, and leaves its repetitions in it.
 pub fn fail(sandbox: &Sandbox, run: &str, reason: &str) {
     forge(&sandbox.path(run), "update.json", |case| {
-        (case["status"], case["reason"]) = (json!("failed"), json!(reason));
+        case["status"] = json!("failed");
+        case["reason"] = json!(reason);
         case["summary"] = Value::Null;
+        case["flags"] = json!([]);
     });
 }
 

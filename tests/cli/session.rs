@@ -59,7 +59,9 @@ fn a_session_has_lanes_and_cannot_be_forged_into_doing_less() {
     });
     sandbox.run("verify reads").expect(1, "read is not among the step's operations");
     forge(&sandbox.path("out"), "index.json", |case| {
-        (case["status"], case["reason"]) = (json!("failed"), json!("no room"));
+        case["status"] = json!("failed");
+        case["reason"] = json!("no room");
+        case["flags"] = json!([]);
     });
-    sandbox.run("verify out").expect(1, "search is qualified after a step that it needs failed");
+    sandbox.run("verify out").expect(1, "qualified: it needs index, which is failed");
 }

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use crate::common::Sandbox;
 use crate::common::agreement::{Line, check, number};
 use crate::forge::forge;
+use crate::rivals::{as_published, raise};
 
 const SIZES: &str = "--profile smoke --records 40 --operations 40 --clients 2";
 
@@ -21,7 +22,8 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
             .unwrap()
             .clone()
     };
-    let (a, b) = (repetitions("sqlite-baseline"), repetitions("sqlite"));
+    let a = repetitions("sqlite-baseline");
+    let b = repetitions("sqlite");
     let turns =
         |all: &[Value]| all.iter().map(|repetition| repetition["turn"].clone()).collect::<Value>();
     assert_eq!((turns(&a), turns(&b)), (json!([9, 12, 13, 16]), json!([10, 11, 14, 15])));
@@ -32,9 +34,10 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
 
     // As from a release build, on a disk whose speed drifted.
     forge(&sandbox.path("out"), ".json", |json| {
-        *json =
-            serde_json::from_str(&json.to_string().replace(r#""smoke""#, r#""standard""#)).unwrap();
-        json.get_mut("flags").into_iter().for_each(|flags| *flags = json!(["disk-drift"]));
+        as_published(json);
+        if json["case"] == "update" {
+            raise(json, "disk-drift");
+        }
     });
     let compared = sandbox
         .run("compare out out --target sqlite-baseline,sqlite --case update --json")

@@ -7,7 +7,6 @@ fn bad_input_exits_2_and_starts_nothing() {
     let sandbox = Sandbox::new();
     for (arguments, message) in [
         ("--cell doc/rf2", "one node or three"),
-        ("--cell doc", "FAMILY/rf1"),
         ("--cell dco/rf1", "did you mean `doc`"),
         ("--cell doc/rf1 --target postgress", "did you mean `postgres`"),
         ("--cell doc/rf1 --case randon-read", "did you mean `random-read`"),
@@ -88,6 +87,8 @@ fn names_are_taken_as_people_type_them() {
         ),
         clean
     );
+    assert_eq!(plan("--cell Doc --target sqlite --case create,delete --clients 1,4"), clean);
+    assert_eq!(plan("--workload f"), plan("--cell ycsb/rf1 --case f"));
     assert_eq!(clean[0]["cases"][3]["case"], "delete-clients-4");
     assert_eq!(clean[0]["cases"][3]["parameters"]["custom"], true);
     let full = &plan("--cell ingest/rf1 --profile full")[0]["cases"][2]["parameters"];
@@ -107,7 +108,7 @@ fn a_machine_without_servers_is_told_what_works_and_what_to_get() {
         )
         .finish()
     };
-    bare("").expect(0, "dbassay --cell doc/rf1 --target sqlite --profile smoke");
+    bare("").expect(0, "dbassay --cell doc --target sqlite --profile smoke");
     bare("--cell doc/rf1 --runtime docker")
         .expect(1, "no Docker engine answers")
         .expect(1, "--runtime process");
@@ -121,9 +122,16 @@ fn a_machine_without_servers_is_told_what_works_and_what_to_get() {
 #[test]
 fn the_manual_shows_what_list_prints() {
     let listed = Sandbox::new().run("list").expect(0, "sqlite is embedded").stdout;
+    let page = format!(
+        "# What can be measured\n\nThis page is what `dbassay list` prints. A test keeps it so.\n\n```text\n{listed}```\n"
+    );
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/list.md");
+    if std::env::var_os("DBASSAY_WRITE_DOCS").is_some() {
+        fs::write(path, &page).unwrap();
+    }
     assert!(
-        include_str!("../../docs/method.md").contains(&listed),
-        "paste this into docs/method.md:\n{listed}"
+        fs::read_to_string(path).unwrap() == page,
+        "DBASSAY_WRITE_DOCS=1 writes docs/list.md again"
     );
     let json: serde_json::Value =
         serde_json::from_str(&Sandbox::new().run("list --json").stdout).unwrap();

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::common::{Sandbox, TINY};
 use crate::forge::{files, forge, format_1, set};
+use crate::rivals::{rival, with_base};
 
 const CASE: &str = "postgres/doc-rf3/mixed-crud.json";
 
@@ -98,7 +99,12 @@ fn a_signed_lie_is_found() {
         (CASE, &format!("{read}/latency_us/p50"), json!(1), "read.latency_us.p50 is 1"),
         (CASE, &format!("{read}/failed"), json!(u64::MAX), "do not add up"),
         (CASE, &format!("{read}/histogram"), json!("AAAA"), "the histogram of read"),
-        (CASE, "/repetitions/0/seconds/measure", json!(0.0), "per_second is"),
+        (
+            CASE,
+            "/repetitions/0/seconds/measure",
+            json!(0.0),
+            "seconds.measure is shorter than the slowest",
+        ),
         (CASE, "/repetitions/0/timeline/acknowledged", json!([1]), "the timeline"),
         (CASE, "/repetitions/1/copies/1/missing", json!(1), "found 1 missing"),
         (CASE, "/repetitions/1/copies", json!([]), "a copy was not read back"),
@@ -111,7 +117,7 @@ fn a_signed_lie_is_found() {
             json!([10, 0, 10]),
             "longer than the measured time",
         ),
-        (CASE, "/records/added", json!(0), "record counts do not add up"),
+        (CASE, "/records/added", json!(0), "records.added is 0"),
         ("cell.json", "/quorum_control", Value::Null, "did not show replicated writes"),
         (CASE, "/repetitions", json!([]), "0 repetitions of 2"),
         (CASE, "/parameters/clients", json!(64), "is not the planned case"),
@@ -135,6 +141,43 @@ fn a_signed_lie_is_found() {
         set(&sandbox.path("run"), file, pointer, value);
         sandbox.run("verify run").expect(1, message);
     }
+}
+
+/// Each is a lie in the facts, with every figure that follows from them made to fit.
+#[test]
+fn facts_that_cannot_all_be_true_are_refused() {
+    let sandbox = with_base(2);
+    for (out, rate, cause) in [
+        ("faster", 1e6, "seconds.measure is shorter than the slowest update"),
+        ("crowded", 1e5, "seconds.measure is too short for 2 clients"),
+    ] {
+        rival(&sandbox, out, "alpha", &[rate; 2]);
+        sandbox.run(&format!("verify {out}")).expect(1, cause);
+    }
+    for (number, (file, pointer, value, cause)) in [
+        ("cell.json", "/filesystem", json!("tmpfs"), "guarantees"),
+        ("cell.json", "/server/debug_build", json!(true), "flags is"),
+        ("cell.json", "/machine/emulated", json!(true), "flags is"),
+        (".json", "/provenance/build_profile", json!("dist"), "flags is"),
+        (".json", "/provenance/build_profile", Value::Null, "build_profile` is null"),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let copy = format!("forged-{number}");
+        sandbox.copy(&sandbox.path("base"), &copy);
+        set(&sandbox.path(&copy), file, pointer, value);
+        sandbox.run(&format!("verify {copy}")).expect(1, cause);
+    }
+    forge(&sandbox.path("base"), ".json", |json| {
+        for pointer in ["/parameters", "/cells/0/cases/0/parameters"] {
+            if let Some(parameters) = json.pointer_mut(pointer) {
+                parameters["profile"] = json!("full");
+                parameters["custom"] = json!(false);
+            }
+        }
+    });
+    sandbox.run("verify base").expect(1, "departs from the profile full and is not marked custom");
 }
 
 #[test]

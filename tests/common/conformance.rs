@@ -97,7 +97,8 @@ pub fn conform(
     sandbox.run("verify out").expect(0, "Verified");
     assert!(sandbox.data_is_gone());
 
-    let (queries, mut digests) = (!["redis", "valkey", "shelf"].contains(&target), BTreeMap::new());
+    let queries = !["redis", "valkey", "shelf"].contains(&target);
+    let mut digests = BTreeMap::new();
     for (family, name, operations, records, asks) in CASES {
         let file = format!("out/{target}/{family}-rf{nodes}/{name}.json");
         let case = sandbox.json(&file);
@@ -108,7 +109,8 @@ pub fn conform(
         assert_eq!(case["summary"]["acknowledged"].as_u64().unwrap_or(0), operations, "{file}");
         let Some(records) = records else { continue };
         let repetition = &case["repetitions"][0];
-        let (primary, copies) = (&repetition["readback"], repetition["copies"].as_array());
+        let primary = &repetition["readback"];
+        let copies = repetition["copies"].as_array();
         assert_eq!(copies.map_or(0, Vec::len), nodes - 1, "{file}");
         for readback in copies.into_iter().flatten().chain([primary]) {
             assert_eq!(readback["records"], records, "{file}");

@@ -4,6 +4,7 @@
 
 pub mod agreement;
 pub mod conformance;
+pub mod loads;
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;

@@ -40,9 +40,11 @@ pub fn load_image(sandbox: &Sandbox, name: &str) -> String {
 
 /// A sandbox with a cache of its own, which holds PostgreSQL's image and packages.
 pub fn with_own_image(shared: &Sandbox) -> Sandbox {
-    let (sandbox, image) = (Sandbox::new(), image_folder(shared, "postgres"));
+    let sandbox = Sandbox::new();
+    let image = image_folder(shared, "postgres");
     sandbox.copy(&image, &format!("cache/dbassay/images/{}", image.file_name().unwrap().display()));
-    let (downloads, own) = ("dbassay/downloads", sandbox.cache());
+    let downloads = "dbassay/downloads";
+    let own = sandbox.cache();
     fs::create_dir(own.join(downloads)).unwrap();
     for file in fs::read_dir(shared.cache().join(downloads)).unwrap().map(Result::unwrap) {
         let name = file.file_name().into_string().unwrap();

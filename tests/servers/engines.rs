@@ -139,13 +139,15 @@ struct Client {
 
 impl Client {
     fn start(&self, engines: &Engines, sandbox: &Sandbox, arguments: &str) -> Running {
-        let (Client { machine, boot, host }, program) = (self, sandbox.program());
+        let Client { machine, boot, host } = self;
+        let program = sandbox.program();
         for digit in
             [machine, boot].into_iter().filter(|digit| !sandbox.path(&digit.to_string()).exists())
         {
             sandbox.write(&digit.to_string(), &format!("{}\n", digit.to_string().repeat(32)));
         }
-        let (network, folder) = (engines.script.id(), engines.folder.path().display());
+        let network = engines.script.id();
+        let folder = engines.folder.path().display();
         let script = format!(
             "mount --bind {machine} /etc/machine-id && \
                  mount --bind {boot} /proc/sys/kernel/random/boot_id && hostname {host} && \
@@ -160,7 +162,8 @@ impl Client {
 #[test]
 fn another_client_of_the_same_name_is_spared_and_a_renamed_host_finds_its_own() {
     let (_engine, first) = shared();
-    let (sandbox, engines) = (with_own_image(&first), Engines::start("10.214"));
+    let sandbox = with_own_image(&first);
+    let engines = Engines::start("10.214");
     let as_client = |machine, boot, host, arguments: &str| {
         Client { machine, boot, host }.start(&engines, &sandbox, arguments)
     };

@@ -42,7 +42,8 @@ impl Drop for Mount {
 
 #[test]
 fn runs_cohorts_and_the_key_are_on_the_disk_when_their_command_ends() {
-    let (_engine, sandbox) = (shared().0, Sandbox::new());
+    let _engine = shared().0;
+    let sandbox = Sandbox::new();
     sandbox.write("plan.toml", PLAN);
     sandbox.tool("mkfs.ext4", "-q -F disk.img 16M").finish().expect(0, "");
     let _disk = Mount::new(&sandbox, "-o loop,commit=600 disk.img", sandbox.path("config"));

@@ -17,7 +17,8 @@ fn make_asynchronous(primary: &str) {
 fn asynchronous_replication_fails_the_quorum_control() {
     let (_engine, sandbox) = shared();
     let running = sandbox.start(&format!("--cell doc/rf3 {TINY} --output out"));
-    let (runner, primary) = (running.id(), container(&running, "n1", "running"));
+    let runner = running.id();
+    let primary = container(&running, "n1", "running");
     running.signal(Signal::STOP);
     make_asynchronous(&primary);
     running.signal(Signal::CONT);

@@ -48,8 +48,8 @@ fn a_cohort_that_requires_the_gate_takes_only_one_that_passed_on_the_same_image(
         finished.stdout
     );
     let case = sandbox.json("gate/postgres/heavy-rf3/gate.json");
-    let (repetition, create) =
-        (&case["repetitions"][0], &case["repetitions"][0]["operations"]["create"]);
+    let repetition = &case["repetitions"][0];
+    let create = &case["repetitions"][0]["operations"]["create"];
     assert_eq!((&create["acknowledged"], &create["histogram"]), (&json!(200), &json!("")));
     assert!(
         [&case["summary"], &repetition["seconds"]["measure"], &repetition["timeline"]]

@@ -80,7 +80,8 @@ fn a_script_or_a_table_that_can_skip_the_flush_makes_the_guarantee_unknown() {
     let write = |setup, script| {
         recorded(&sandbox, &(server.scripts(&sandbox, setup, script) + " --operations 32"), 0)
     };
-    let (table, insert) = (Some("CREATE TABLE t (n int);"), "INSERT INTO t VALUES (1);");
+    let table = Some("CREATE TABLE t (n int);");
+    let insert = "INSERT INTO t VALUES (1);";
     assert_eq!(write(table, insert), "flushed-on-one");
     assert_eq!(write(table, "SET synchronous_commit = off;\nINSERT INTO t VALUES (1);"), "unknown");
     assert_eq!(write(Some("CREATE UNLOGGED TABLE t (n int);"), insert), "unknown");

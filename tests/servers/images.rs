@@ -11,7 +11,8 @@ use crate::docker::{image_folder, shared, with_own_image};
 #[test]
 fn another_folder_and_umask_give_the_same_image() {
     let (_engine, first) = shared();
-    let (second, downloads) = (Sandbox::new(), first.cache().join("dbassay/downloads"));
+    let second = Sandbox::new();
+    let downloads = first.cache().join("dbassay/downloads");
     let arguments = format!(
         "-c 'umask 077 && exec \"$@\"' sh {} image build postgres --downloads {} --output image",
         crate::common::PROGRAM,
@@ -44,7 +45,8 @@ fn an_altered_archive_or_another_image_is_never_run() {
     // The archive gains an image that is sound in itself, and that no engine will load from it.
     let mut archive = tar::Builder::new(Vec::new());
     let mut add = |json: serde_json::Value| {
-        let (json, mut header) = (json.to_string(), tar::Header::new_gnu());
+        let json = json.to_string();
+        let mut header = tar::Header::new_gnu();
         let hash = hex::encode(Sha256::digest(&json));
         header.set_size(json.len() as u64);
         header.set_mode(0o644);
@@ -100,7 +102,8 @@ fn mirror(status: &'static str) -> String {
 #[test]
 fn a_failed_download_and_a_wrong_hash_are_named_and_finished_cases_stay() {
     for (status, cause) in [("404 Not Found", "404"), ("200 OK", "has the wrong SHA-256")] {
-        let (_engine, sandbox) = (shared().0, Sandbox::new());
+        let _engine = shared().0;
+        let sandbox = Sandbox::new();
         let mut command = sandbox.command(&format!("--cell doc/rf1 --target sqlite,postgres {TINY} --case create --runtime process --output out"));
         let finished = Running::start(
             command.env("MAMBA_CHANNEL_ALIAS", mirror(status)).env("no_proxy", "127.0.0.1"),

@@ -56,7 +56,8 @@ fn every_family_conforms_and_spares_a_users_server_also_when_failing_or_cancelle
         server.sql("DELETE FROM df.instances WHERE status <> 'running'; TRUNCATE df.nodes");
         server.contents()
     };
-    let (before, url) = (contents(), format!("--url {}", server.url(&[5432, 5433, 5434])));
+    let before = contents();
+    let url = format!("--url {}", server.url(&[5432, 5433, 5434]));
 
     let cell = like_sqlite(&sandbox, "postgres", 3, &url);
     assert_eq!(cell["guarantees"]["write"], "flushed-on-two-of-three");

@@ -9,6 +9,7 @@ mod docker;
 mod forge;
 mod own_server;
 mod own_set;
+#[allow(dead_code, reason = "the other suite uses the rest")]
 #[path = "../cli/rivals.rs"]
 mod rivals;
 
@@ -26,6 +27,7 @@ mod guarantees;
 mod harm;
 mod images;
 mod leaks;
+mod loads;
 mod lost_time;
 mod mongodb;
 mod open;

@@ -173,7 +173,8 @@ fn every_family_leaves_a_users_server_as_it_was_and_publishes_none_of_it() {
         set.run(PRIMARY, database, doc! { "insert": name, "documents": [{ "_id": MARKER }] });
     }
     set.run(PRIMARY, MARKER, doc! { "create": MARKER, "viewOn": "orders", "pipeline": [] });
-    let (before, url) = (contents(&set), format!("--url {}", set.url(&[PRIMARY])));
+    let before = contents(&set);
+    let url = format!("--url {}", set.url(&[PRIMARY]));
 
     conform(&sandbox, "mongodb", 1, &url);
     assert_unpublished(&sandbox, "out");

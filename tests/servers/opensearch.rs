@@ -69,7 +69,8 @@ impl OwnNode {
         let body = body.map(|body| body.to_string()).unwrap_or_default();
         let response = request.header("content-type", "application/json").body(body).send().await;
         let response = response.unwrap();
-        let (status, text) = (response.status(), response.text().await.unwrap());
+        let status = response.status();
+        let text = response.text().await.unwrap();
         if status.is_success() { Ok(serde_json::from_str(&text).unwrap()) } else { Err(text) }
     }
 
@@ -295,7 +296,8 @@ fn handshake(login: &str) -> Vec<u8> {
     let text = |text: &str| [&[text.len() as u8], text.as_bytes()].concat();
     let headers = [vec![1], text("dbassay-login"), text(login), vec![0, 0]].concat();
     let head = [headers, text("internal:transport/handshake")].concat();
-    let (id_and_status, version) = ([0; 9], (3_00_00_99_u32 | 1 << 27).to_be_bytes());
+    let id_and_status = [0; 9];
+    let version = (3_00_00_99_u32 | 1 << 27).to_be_bytes();
     let length = |bytes: &[u8]| (bytes.len() as u32).to_be_bytes();
     let message = [&id_and_status[..], &version, &length(&head), &head, &[0]].concat();
     [b"ES", &length(&message)[..], &message].concat()

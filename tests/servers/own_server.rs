@@ -21,7 +21,8 @@ impl OwnServer {
         std::os::unix::fs::chown(sandbox.path("sockets"), Some(1000), None).unwrap();
         let sockets = format!("{}:/tmp", sandbox.path("sockets").display());
         let mut server = OwnServer { name: name.clone(), address: String::new() };
-        let (image, script) = (tag.as_str(), include_str!("own_server.sh"));
+        let image = tag.as_str();
+        let script = include_str!("own_server.sh");
         docker(&[
             "run",
             "--detach",

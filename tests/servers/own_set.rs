@@ -28,7 +28,8 @@ impl OwnSet {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let mut set = OwnSet { name: name.clone(), members, address: String::new(), runtime };
         docker(&["network", "create", "--internal", &name]);
-        let (image, script) = (tag.as_str(), include_str!("mongodb.sh"));
+        let image = tag.as_str();
+        let script = include_str!("mongodb.sh");
         let run = ["run", "--detach", "--name", &name, "--network", &name, "--hostname", MARKER];
         let disk = ["--tmpfs", "/data:size=4g,uid=1000", image];
         docker(

@@ -13,7 +13,8 @@ fn a_node_is_closed_to_strangers_and_an_unroutable_publish_fails() {
     let long = "--profile smoke --operations 1000000 --repetitions 1 --clients 2";
     let running = sandbox.start(&format!("--cell queue/rf1 --target rabbitmq {long} --output out"));
     let running = running.until("phase=measure");
-    let (runner, node) = (running.id(), container(&running, "n1", "running"));
+    let runner = running.id();
+    let node = container(&running, "n1", "running");
     let password = docker(&["exec", &node, "cat", ".erlang.cookie"]);
     let address = docker(&[
         "inspect",

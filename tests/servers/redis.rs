@@ -29,7 +29,8 @@ impl Server {
         let name = format!("own-{target}{}", sandbox.path("").file_name().unwrap().display());
         docker(&["network", "create", "--internal", &name]);
         let mut server = Server { target, name: name.clone(), address: String::new() };
-        let (image, program) = (tag.as_str(), format!("{target}-server"));
+        let image = tag.as_str();
+        let program = format!("{target}-server");
         let script = ["bash", "-c", include_str!("redis.sh"), "start", &program, PASSWORD, MARKER];
         docker(
             &[["run", "--detach", "--name", &name, "--network", &name, image].as_slice(), &script]
@@ -174,7 +175,9 @@ fn a_users_valkey_conforms_and_is_left_as_it_was() {
     let (_engine, sandbox) = shared();
     let server = Server::start(&sandbox, "valkey");
     server.fill();
-    let (all, before, theirs) = (server.options(&ALL), server.contents(), server.keys().len());
+    let all = server.options(&ALL);
+    let before = server.contents();
+    let theirs = server.keys().len();
     let cell = like_sqlite(&sandbox, "valkey", 3, &all);
     assert_unpublished(&sandbox, "out");
     assert_eq!(cell["guarantees"]["write"], "flushed-on-two-of-three");
@@ -224,8 +227,8 @@ fn a_run_that_would_harm_a_users_valkey_is_refused() {
     let server = Server::start(&sandbox, "valkey");
     let common =
         format!("--cell doc/rf1 --case create --target valkey {}", server.options(&[6379]));
-    let (small, written) =
-        (format!("{common} {TINY}"), server.figure("rdb_changes_since_last_save"));
+    let small = format!("{common} {TINY}");
+    let written = server.figure("rdb_changes_since_last_save");
     let refused = |words| expect_refusal(&sandbox, &small, words);
 
     let limit = server.figure("used_memory") + (8 << 20);
@@ -256,6 +259,12 @@ fn a_run_that_would_harm_a_users_valkey_is_refused() {
 
     // What fits runs, although the server would evict.
     sandbox.run(&format!("{small} --output fits")).expect(0, "ops/s");
+    assert_eq!((server.keys(), server.figure("evicted_keys")), (vec!["orders".into()], 0));
+
+    // What grows for a time stops where the room ends.
+    let growing = format!("{common} --profile smoke --records 200 --clients 4 --duration 10min");
+    let stopped = sandbox.run(&format!("{growing} --output grows"));
+    sandbox.expect_failure(stopped, "grows/valkey/doc-rf1/create.json", "stopped before its time");
     assert_eq!((server.keys(), server.figure("evicted_keys")), (vec!["orders".into()], 0));
 
     server.tell(6379, "CONFIG SET maxmemory 0");
@@ -295,7 +304,8 @@ fn a_users_redis_gets_the_guarantee_that_it_gives_or_is_refused() {
         json!([cell["guarantees"]["write"], cell["server"]["settings"]["tls"]])
     };
     let fails = |nodes, url: &str, out: &str, cause| _ = run(nodes, url, out).expect(1, cause);
-    let (one, all) = (server.options(&[6379]), server.options(&ALL));
+    let one = server.options(&[6379]);
+    let all = server.options(&ALL);
 
     let authority = docker(&["exec", &server.name, "cat", "authority.crt"]);
     fs::write(sandbox.path("authority.crt"), authority).unwrap();

@@ -2,6 +2,7 @@
 
 use rustix::process::Signal;
 
+use crate::common::loads::qualified;
 use crate::common::wait_for;
 use crate::docker::{docker, shared};
 use crate::own_server::OwnServer;
@@ -62,6 +63,19 @@ fn pgbenchs_own_script_keeps_the_balances_and_a_bad_one_fails() {
         CAPTURES
     );
     sandbox.run("verify own-simple").expect(0, "1 qualified");
+    let storage = &sandbox.json("prepared/postgres/sql-rf1/cell.json")["storage"];
+    assert_eq!(storage["round_trips_per_operation"], 7);
+    let script = format!(
+        "--script tpcb.sql --url {} --profile smoke --clients 3 --repetitions 1",
+        server.url(&[5432])
+    );
+    let (_, paced) =
+        &qualified(&sandbox, &format!("{script} --rate 130 --duration 300ms"), "paced")[0];
+    assert_eq!(paced["summary"]["acknowledged"], 39);
+    assert_eq!(server.sql(BALANCES), "159|t");
+    let search = format!("{script} --find-rate 300ms --rate 100 --duration 300ms");
+    assert!(qualified(&sandbox, &search, "search")[0].1["search"]["rate"].is_u64());
+    assert!(server.sql(BALANCES).ends_with("|t"));
     sandbox.run("report own-simple --output site").expect(0, "index.html");
     let run = sandbox.json("own-simple/plan.json")["run"].as_str().unwrap().to_owned();
     sandbox.run(&format!("verify site/evidence/1-{run}")).expect(0, "1 qualified");

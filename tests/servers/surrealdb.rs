@@ -45,10 +45,8 @@ impl Drop for OwnServer {
 fn a_users_server_conforms_and_is_left_as_it_was() {
     let (_engine, sandbox) = shared();
     build(&sandbox);
-    let (image, server) = (
-        load_image(&sandbox, "surrealdb"),
-        OwnServer(format!("own-surreal-{}", std::process::id())),
-    );
+    let image = load_image(&sandbox, "surrealdb");
+    let server = OwnServer(format!("own-surreal-{}", std::process::id()));
     let name = server.0.as_str();
     docker(&["network", "create", "--internal", name]);
     let start = "SURREAL_ONLINE_VERSION_CHECK=false exec surreal start --bind 0.0.0.0:8000 --user visitor --pass hunter2/@ surrealkv://store";

@@ -16,7 +16,8 @@ fn settings_are_read_back_and_a_baseline_stays_stock_and_never_runs_beside_them(
     let set = r#"--set Shared_Buffers=16384kB --set synchronous_commit=off --set "log_line_prefix=it's \\ ""#;
     let running =
         sandbox.start(&format!("{ONE_CASE} {TINY} {set} --baseline postgres --output out"));
-    let (runner, mut seen) = (running.id(), 0);
+    let runner = running.id();
+    let mut seen = 0;
     while !sandbox.path("out/manifest.json").exists() {
         let nodes = belongings(runner)
             .iter()
@@ -121,8 +122,8 @@ fn own_programs_run_in_both_runtimes_and_are_known_by_their_hash() {
 #[test]
 fn an_own_image_runs_although_it_knows_neither_our_user_nor_our_folder() {
     let (_engine, sandbox) = shared();
-    let (base, name) =
-        (load_image(&sandbox, "postgres"), format!("own-image-{}", std::process::id()));
+    let base = load_image(&sandbox, "postgres");
+    let name = format!("own-image-{}", std::process::id());
     docker(&[
         "run",
         "--name",

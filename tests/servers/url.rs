@@ -107,7 +107,8 @@ fn tls_and_the_environment_work_as_in_libpq() {
 fn a_users_server_that_dies_ends_its_cells() {
     let (_engine, sandbox) = shared();
     let server = OwnServer::start(&sandbox);
-    let (url, cases) = (server.url(&[5432]), "--case create,update,clients-1 --profile smoke");
+    let url = server.url(&[5432]);
+    let cases = "--case create,update,clients-1 --profile smoke";
     let running = sandbox
         .start(&format!("--cell doc/rf1,ingest/rf1 {cases} --url {url} --output out"))
         .until("phase=measure");

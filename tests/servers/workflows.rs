@@ -6,6 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use crate::bystander::expect_refusal;
+use crate::common::loads::qualified;
 use crate::common::{Sandbox, wait_for};
 use crate::docker::{docker, load_image, shared, try_docker};
 use crate::forge::set;
@@ -88,6 +89,11 @@ fn workflows_are_checked_and_only_our_own_are_ever_cancelled() {
         json!([counts, http["measure"]["request_bytes"], http["measure"]["response_bytes"]]),
         json!([[1, 4, 6], 60, 42])
     );
+    for (load, out) in [("--rate 20 --duration 300ms", "paced"), ("--duration 300ms", "timed")] {
+        let what = "--cell workflow --case http --profile smoke --clients 2 --repetitions 1";
+        let (_, case) = &qualified(&sandbox, &format!("{what} {url} {load}"), out)[0];
+        assert_eq!(case["repetitions"][0]["readback"]["records"], case["summary"]["acknowledged"]);
+    }
     sandbox.copy(&sandbox.path("out"), "forged");
     set(&sandbox.path("forged"), "http.json", "/repetitions/0/workflow/http", json!({}));
     sandbox.run("verify forged").expect(1, "made 0 HTTP requests");

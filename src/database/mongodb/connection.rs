@@ -19,7 +19,7 @@ use tokio::sync::{OnceCell, mpsc};
 use super::errors::{MongoError, has_number, plain};
 use super::url;
 use crate::database::conventions::{anonymous_name, operation_timeout};
-use crate::database::{Site, is_weakened};
+use crate::database::{Endpoints, is_weakened};
 
 /// The user and the database on our own nodes, and the database if `--url` names none.
 pub const OURS: &str = "dbassay";
@@ -43,9 +43,9 @@ pub struct MongoConnection {
 }
 
 impl MongoServers {
-    pub fn at(site: &Site) -> Result<MongoServers> {
-        match site {
-            Site::Nodes { slots, password, .. } => {
+    pub fn at(endpoints: &Endpoints) -> Result<MongoServers> {
+        match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
                 let mut options = ClientOptions::default();
                 options.hosts = slots.iter().map(|slot| slot.address.into()).collect();
                 options.credential = Some(credential(OURS, "admin", password));
@@ -57,12 +57,12 @@ impl MongoServers {
                     are_ours: true,
                 })
             }
-            Site::Url(text) => {
+            Endpoints::Url(text) => {
                 let options = url::options(text)?;
                 let names = (0..options.hosts.len()).map(anonymous).collect();
                 Ok(MongoServers { names, options, ordered: OnceCell::new(), are_ours: false })
             }
-            Site::Folder(_) => bail!("MongoDB is not embedded"),
+            Endpoints::Folder(_) => bail!("MongoDB is not embedded"),
         }
     }
 

@@ -41,7 +41,7 @@ impl Footprint {
     fn of(demand: &Demand<'_>) -> Result<Footprint> {
         let mut oplog = 0u64;
         for case in &demand.cases {
-            let alone = Demand::of(demand.family, vec![case])?;
+            let alone = Demand::of(demand.family, vec![case], demand.rounds)?;
             let record = (alone.stored_bytes / alone.records.max(1)).max(1);
             let seconds = case.timed().unwrap_or_default().as_secs() + 1;
             let rate = (u64::from(case.clients) * WRITES_PER_CLIENT).min(MOST_WRITES);

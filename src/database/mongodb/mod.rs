@@ -22,82 +22,76 @@ use async_trait::async_trait;
 use self::collections::Collections;
 use self::connection::MongoServers;
 use self::errors::MongoError;
-use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
-use crate::workload::doc::Documents;
-use crate::workload::graph::Graphs;
-use crate::workload::series::Series;
-use crate::workload::stream::Streams;
-use crate::workload::ycsb::Ycsb;
+use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use crate::model::Family;
+use crate::workload::{self, doc, graph, query, stream, ycsb};
 
 pub struct MongoDb;
 
 #[async_trait(?Send)]
 impl Database for MongoDb {
-    fn name(&self) -> &'static str {
-        "mongodb"
+    fn info(&self) -> Info {
+        Info::new(
+            "mongodb",
+            "MongoDB 7.0; on three nodes, a replica set whose writes wait for a majority's journals",
+        )
     }
 
-    fn about(&self) -> &'static str {
-        "MongoDB 7.0; on three nodes, a replica set whose writes wait for a majority's journals"
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => Support::Yes(|endpoints| {
+                Ok(doc::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Query => Support::Yes(|endpoints| {
+                Ok(query::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Graph => Support::Yes(|endpoints| {
+                Ok(graph::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Stream => Support::Yes(|endpoints| {
+                Ok(stream::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Series => Support::Yes(|endpoints| {
+                Ok(workload::series::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Ycsb => Support::Yes(|endpoints| {
+                Ok(ycsb::workload(Collections(MongoServers::at(endpoints)?)))
+            }),
+            Family::Vector => Support::NotInBuild(
+                "vector search needs the mongot process, which the pinned build does not have",
+            ),
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&MongoServers::at(site)?).await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        observe::observe(&MongoServers::at(endpoints)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
         url::options(url).map(drop)
     }
 
-    async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&MongoServers::at(site)?, demand).await
+    async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
+        hazards::hazards(&MongoServers::at(endpoints)?, demand).await
     }
 
-    async fn settle(&self, site: &Site) -> Result<()> {
-        let Site::Nodes { password, .. } = site else { bail!("these are not our nodes") };
-        Collections(MongoServers::at(site)?.with_key(password)).checkpoint().await
+    async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
+        let Endpoints::Nodes { password, .. } = endpoints else { bail!("these are not our nodes") };
+        Collections(MongoServers::at(endpoints)?.with_key(password)).checkpoint().await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
         Some(cause.downcast_ref::<MongoError>()?.code.clone())
     }
 
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Collections(MongoServers::at(site)?))))
-    }
-
-    fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Collections(MongoServers::at(site)?))))
-    }
-
-    fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Collections(MongoServers::at(site)?))))
-    }
-
-    fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Collections(MongoServers::at(site)?))))
-    }
-
-    fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Collections(MongoServers::at(site)?))))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Collections(MongoServers::at(site)?))))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        let reason = "vector search needs the mongot process, which the pinned build does not have";
-        (work == "vector").then_some(Lack::InBuild(reason))
-    }
-
-    async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
-        let lacks =
-            family == "vector" && !MongoServers::at(site)?.admin(0).await?.can_search().await?;
+    async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {
+        let lacks = family == Family::Vector
+            && !MongoServers::at(endpoints)?.admin(0).await?.can_search().await?;
         Ok(lacks.then(|| "the server has no mongot process, which vector search needs".into()))
     }
 }

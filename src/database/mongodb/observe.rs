@@ -157,7 +157,7 @@ pub async fn applied(member: &MongoConnection) -> Result<(u64, u64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::database::Site;
+    use crate::database::Endpoints;
 
     #[test]
     fn every_copy_that_votes_is_listed_with_its_engine() {
@@ -177,7 +177,7 @@ mod tests {
 
     #[test]
     fn a_debug_build_is_known_by_its_own_word() {
-        let servers = MongoServers::at(&Site::Url("mongodb://127.0.0.1".into())).unwrap();
+        let servers = MongoServers::at(&Endpoints::Url("mongodb://127.0.0.1".into())).unwrap();
         for debug in [true, false] {
             let replies = json!({ "build": { "version": "8.3.7", "debug": debug } });
             assert_eq!(describe(&servers, &replies).debug_build, debug);

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 
 use super::MongoDb;
 use super::connection::{MongoConnection, MongoServers, OURS};
-use crate::database::{Settings, Site, Topology, text_of};
+use crate::database::{Endpoints, Settings, Topology, text_of};
 use crate::model::{INVENTORY, Sizing};
 use crate::runtime::{Node, Slot};
 
@@ -64,8 +64,8 @@ impl Topology for MongoDb {
         ])
     }
 
-    async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let admin = MongoServers::at(site)?.admin(0).await?;
+    async fn read_back(&self, endpoints: &Endpoints, asked: &Settings) -> Result<Option<Settings>> {
+        let admin = MongoServers::at(endpoints)?.admin(0).await?;
         let options = admin.ask(doc! { "getCmdLineOpts": 1 }).await?;
         let parameters = admin.ask(doc! { "getParameter": "*" }).await?;
         let reported = |name: &String| {
@@ -75,8 +75,8 @@ impl Topology for MongoDb {
         Ok(Some(asked.keys().filter_map(reported).collect()))
     }
 
-    async fn recovered(&self, site: &Site) -> Result<()> {
-        let servers = MongoServers::at(site)?;
+    async fn recovered(&self, endpoints: &Endpoints) -> Result<()> {
+        let servers = MongoServers::at(endpoints)?;
         let mut primaries = 0;
         for (node, name) in servers.names().iter().enumerate() {
             let hello = servers.admin(node).await?.ask(doc! { "hello": 1 }).await?;
@@ -129,11 +129,11 @@ impl Topology for MongoDb {
     }
 
     /// Each call takes the steps that are still missing.
-    async fn ready(&self, site: &Site) -> Result<()> {
-        let Site::Nodes { slots, password, under_fault, .. } = site else {
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        let Endpoints::Nodes { slots, password, under_fault, .. } = endpoints else {
             bail!("these are not our nodes")
         };
-        let first = MongoServers::at(site)?.with_key(password).admin(0).await?;
+        let first = MongoServers::at(endpoints)?.with_key(password).admin(0).await?;
         elect(&first, slots, *under_fault).await?;
         if first.ask(doc! { "usersInfo": OURS }).await?["users"][0].is_null() {
             let roles = vec![
@@ -148,7 +148,7 @@ impl Topology for MongoDb {
             return Ok(());
         }
         let status = first.ask(doc! { "replSetGetStatus": 1 }).await?;
-        let servers = MongoServers::at(site)?;
+        let servers = MongoServers::at(endpoints)?;
         for (index, slot) in slots.iter().enumerate().skip(1) {
             let state = &status["members"][index]["stateStr"];
             ensure!(state == "SECONDARY", "{} is {state}", slot.name);

@@ -3,8 +3,8 @@
 use std::future::poll_fn;
 use std::mem::replace;
 use std::rc::Rc;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
 use anyhow::Result;
@@ -17,10 +17,14 @@ pub const NODE: &str = "embedded";
 /// Unmeasured work blocks the runner, so it makes way for a cancellation after this many records.
 const BATCH: u64 = 10_000;
 
-pub struct Versions {
+#[derive(Default)]
+pub struct Versions(Mutex<Table>);
+
+#[derive(Clone, Default)]
+struct Table {
     seed: u64,
     /// By id. 0 is absent.
-    table: Arc<[AtomicU8]>,
+    versions: Arc<[AtomicU8]>,
 }
 
 pub struct Client {
@@ -32,8 +36,13 @@ pub struct Client {
 }
 
 impl Versions {
-    pub fn new(seed: u64, highest_id: u64) -> Versions {
-        Versions { seed, table: (0..=highest_id).map(|_| AtomicU8::new(0)).collect() }
+    pub fn reset(&self, seed: u64, highest_id: u64) {
+        let versions = (0..=highest_id).map(|_| AtomicU8::new(0)).collect();
+        *self.table() = Table { seed, versions };
+    }
+
+    fn table(&self) -> MutexGuard<'_, Table> {
+        self.0.lock().expect("no holder can panic")
     }
 }
 
@@ -43,7 +52,7 @@ impl Store for Versions {
     }
 
     async fn connections(&self, _: &str) -> Result<u32> {
-        Ok(Arc::strong_count(&self.table) as u32 - 1)
+        Ok(Arc::strong_count(&self.table().versions) as u32 - 1)
     }
 
     async fn remove(&self, _: &str) -> Result<()> {
@@ -64,9 +73,10 @@ impl DocumentStore for Versions {
     }
 
     async fn load(&self, _: &str, records: impl Iterator<Item = (u64, String)>) -> Result<()> {
-        self.table.iter().for_each(|version| version.store(0, Relaxed));
+        let versions = self.table().versions.clone();
+        versions.iter().for_each(|version| version.store(0, Relaxed));
         for (id, _) in records {
-            self.table[id as usize].store(1, Relaxed);
+            versions[id as usize].store(1, Relaxed);
             if id.is_multiple_of(BATCH) {
                 tokio::task::yield_now().await;
             }
@@ -75,7 +85,7 @@ impl DocumentStore for Versions {
     }
 
     async fn connect(&self, _: &str) -> Result<Client> {
-        let (seed, table) = (self.seed, self.table.clone());
+        let Table { seed, versions: table } = self.table().clone();
         Ok(Client { seed, table, rehearsed: 0.into(), answer: Rc::default() })
     }
 
@@ -85,10 +95,11 @@ impl DocumentStore for Versions {
         _: usize,
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
+        let Table { seed, versions } = self.table().clone();
         let mut record = Record::default();
-        for (id, version) in (0u64..).zip(self.table.iter().map(|version| version.load(Relaxed))) {
+        for (id, version) in (0u64..).zip(versions.iter().map(|version| version.load(Relaxed))) {
             if version > 0 {
-                visit(id, Ok(record.fill(self.seed, id, version.into()).fields()));
+                visit(id, Ok(record.fill(seed, id, version.into()).fields()));
             }
             if id.is_multiple_of(BATCH) {
                 tokio::task::yield_now().await;

@@ -3,38 +3,44 @@
 mod documents;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use self::documents::Versions;
-use super::{Database, Lack, Observation, Opener, Site, Topology};
+use super::{Database, Endpoints, Info, Observation, Support, Topology};
 use crate::measure::Progress;
-use crate::model::{Durability, Member, Parameters, Role, Server, Storage};
-use crate::workload::doc::{DocumentStore, Documents};
-use crate::workload::{Canary, Case, Store, Workload, admit};
+use crate::model::{Durability, Family, Member, Parameters, Role, Server};
+use crate::workload::doc::{DocumentCase, DocumentStore};
+use crate::workload::{Feature, Workload, shape};
 
 pub struct Null;
 
 #[async_trait(?Send)]
 impl Database for Null {
-    fn name(&self) -> &'static str {
-        "null"
+    fn info(&self) -> Info {
+        let about =
+            "No database: the harness's own cost and ceiling. Not in `all`, and never ranked";
+        let lacks = &[
+            (Feature::Sessions, "null keeps nothing from one step of a session to the next"),
+            (Feature::TimedWrites, "null has room for a known number of writes"),
+        ];
+        Info { is_in_all: false, lacks, ..Info::new("null", about) }
     }
 
-    fn about(&self) -> &'static str {
-        "No database: the harness's own cost and ceiling. Not in `all`, and never ranked"
-    }
-
-    fn is_real(&self) -> bool {
-        false
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => Support::Yes(|_| Ok(workload())),
+            _ => Support::Never("null stores nothing that could be found again"),
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         None
     }
 
-    async fn observe(&self, _: &Site) -> Result<Observation> {
+    async fn observe(&self, _: &Endpoints) -> Result<Observation> {
         Ok(Observation {
             server: Server {
                 version: "no database".into(),
@@ -50,43 +56,16 @@ impl Database for Null {
             links: Vec::new(),
         })
     }
-
-    fn documents(&self) -> Option<Opener> {
-        Some(|_| Ok(Box::new(Null)))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        (!work.contains(' '))
-            .then_some(Lack::Always("null stores nothing that could be found again"))
-    }
 }
 
-/// Each case has a store of its own, which must know the seed to answer.
-#[async_trait(?Send)]
-impl Workload for Null {
-    fn storage(&self) -> Storage {
-        Versions::new(0, 0).storage()
-    }
-
-    fn copies(&self) -> Vec<String> {
-        Versions::new(0, 0).copies()
-    }
-
-    async fn case(&self, parameters: &Parameters, progress: &Progress) -> Result<Box<dyn Case>> {
-        ensure!(
-            parameters.timed().is_none() || parameters.schedule.ends_with("-read"),
-            "null has room for a known number of writes, so with --duration it only reads"
-        );
-        let records = admit("doc", parameters)?;
-        let store = Versions::new(parameters.seed, records.initial + records.added);
-        Documents::on(store).case(parameters, progress).await
-    }
-
-    async fn canary(&self, _: &str) -> Result<Box<dyn Canary>> {
-        bail!("null has no followers")
-    }
-
-    async fn remove(&self, _: &str) -> Result<()> {
-        Ok(())
-    }
+fn workload() -> Workload {
+    // The store must know the case's seed to answer.
+    let build = async |store: Arc<Versions>, parameters: &Parameters, progress: &Progress| {
+        let records = shape(Family::Doc, parameters)?.records;
+        store.reset(parameters.seed, records.initial + records.added);
+        DocumentCase::new(store, parameters, progress).await
+    };
+    let canary = async |_: &Versions, _: &str| bail!("null has no followers");
+    let store = Versions::default();
+    Workload::new(store.storage(), store, build, canary)
 }

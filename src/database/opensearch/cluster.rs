@@ -12,7 +12,7 @@ use super::connection::{HttpConnection, HttpEndpoint};
 use super::templates::ALIASED;
 use super::url;
 use crate::database::conventions::anonymous_name;
-use crate::database::{Settings, Site, is_weakened};
+use crate::database::{Endpoints, Settings, is_weakened};
 use crate::model::foreign;
 
 pub const USER: &str = "dbassay";
@@ -59,9 +59,9 @@ pub struct Shard {
 }
 
 impl Cluster {
-    pub fn at(site: &Site) -> Result<Cluster> {
-        match site {
-            Site::Nodes { slots, password, settings, .. } => {
+    pub fn at(endpoints: &Endpoints) -> Result<Cluster> {
+        match endpoints {
+            Endpoints::Nodes { slots, password, settings, .. } => {
                 let origin = format!("http://{}", slots[0].address);
                 let login = Some((USER.into(), Some(password.clone())));
                 let settings = settings.clone().into_iter();
@@ -72,11 +72,11 @@ impl Cluster {
                     tuned: settings.filter(|(name, _)| name.starts_with(OF_INDEX)).collect(),
                 })
             }
-            Site::Url(text) => {
+            Endpoints::Url(text) => {
                 let (endpoint, replicas) = url::parse(text, env::var("OPENSEARCH_PASSWORD").ok())?;
                 Ok(Cluster { endpoint, replicas, own_nodes: Vec::new(), tuned: Settings::new() })
             }
-            Site::Folder(_) => bail!("OpenSearch is not embedded"),
+            Endpoints::Folder(_) => bail!("OpenSearch is not embedded"),
         }
     }
 

@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::cluster::{Cluster, cluster_settings, each_node};
 use super::templates::{ALIASED, add_an_alias};
 use crate::database::{Demand, Settings};
+use crate::model::Family;
 
 /// Bytes on disk for a byte of records: indexed, written again by an index build, and merged.
 const DISK_PER_BYTE: u64 = 3;
@@ -111,9 +112,9 @@ fn shards(settings: &Settings, health: &Value, ours: u64) -> Option<String> {
 fn queues(settings: &Settings, demand: &Demand<'_>) -> Option<String> {
     let clients = u64::from(demand.cases.iter().map(|case| case.clients).max()?);
     let pools: &[&str] = match demand.family {
-        "ingest" => &["write"],
-        "doc" | "open" | "ycsb" => &["write", "get"],
-        "query" | "series" => &["write", "search"],
+        Family::Ingest => &["write"],
+        Family::Doc | Family::Open | Family::Ycsb => &["write", "get"],
+        Family::Query | Family::Series => &["write", "search"],
         _ => &["write", "get", "search"],
     };
     pools.iter().find_map(|pool| {

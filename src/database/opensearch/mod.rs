@@ -20,51 +20,76 @@ use async_trait::async_trait;
 use self::cluster::Cluster;
 use self::connection::Exception;
 use self::indexes::Indexes;
-use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
-use crate::model::Scripts;
-use crate::workload::doc::Documents;
-use crate::workload::series::Series;
-use crate::workload::ycsb::Ycsb;
+use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use crate::model::{Family, Scripts};
+use crate::workload::{self, Feature, doc, query, ycsb};
 
 pub struct OpenSearch;
 
 #[async_trait(?Send)]
 impl Database for OpenSearch {
-    fn name(&self) -> &'static str {
-        "opensearch"
+    fn info(&self) -> Info {
+        Info {
+            lacks: &[(Feature::Scans, rows::NO_SCAN)],
+            ..Info::new(
+                "opensearch",
+                "OpenSearch 3; on three nodes, a primary shard and two replicas that all flush",
+            )
+        }
     }
 
-    fn about(&self) -> &'static str {
-        "OpenSearch 3; on three nodes, a primary shard and two replicas that all flush"
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => {
+                Support::Yes(|endpoints| Ok(doc::workload(Indexes::on(Cluster::at(endpoints)?))))
+            }
+            Family::Query => {
+                Support::Yes(|endpoints| Ok(query::workload(Indexes::on(Cluster::at(endpoints)?))))
+            }
+            Family::Series => Support::Yes(|endpoints| {
+                Ok(workload::series::workload(Indexes::on(Cluster::at(endpoints)?)))
+            }),
+            Family::Ycsb => {
+                Support::Yes(|endpoints| Ok(ycsb::workload(Indexes::on(Cluster::at(endpoints)?))))
+            }
+            Family::Vector => Support::NotInBuild("the pinned build has no k-NN plugin"),
+            Family::Graph => Support::NotInBuild(
+                "a search cannot follow edges, and the pinned build has no SQL plugin",
+            ),
+            Family::Queue => {
+                Support::Never("OpenSearch has no request that hands a document to one consumer")
+            }
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&Cluster::at(site)?).await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        observe::observe(&Cluster::at(endpoints)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        Cluster::at(&Site::Url(url.into())).map(drop)
+        Cluster::at(&Endpoints::Url(url.into())).map(drop)
     }
 
-    async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&Cluster::at(site)?, demand).await
+    async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
+        hazards::hazards(&Cluster::at(endpoints)?, demand).await
     }
 
-    async fn settle(&self, site: &Site) -> Result<()> {
-        Indexes::on(Cluster::at(site)?).settle().await
+    async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
+        Indexes::on(Cluster::at(endpoints)?).settle().await
     }
 
     async fn doubt(
         &self,
-        site: &Site,
+        endpoints: &Endpoints,
         namespace: &str,
         _: Option<&Scripts>,
     ) -> Result<Option<String>> {
-        observe::doubt(&Cluster::at(site)?, namespace).await
+        observe::doubt(&Cluster::at(endpoints)?, namespace).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -75,43 +100,13 @@ impl Database for OpenSearch {
         }
     }
 
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Indexes::on(Cluster::at(site)?))))
-    }
-
-    fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Indexes::on(Cluster::at(site)?))))
-    }
-
-    fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Indexes::on(Cluster::at(site)?))))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Indexes::on(Cluster::at(site)?))))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        Some(match work {
-            "vector" => Lack::InBuild("the pinned build has no k-NN plugin"),
-            "graph" => Lack::InBuild(
-                "a search cannot follow edges, and the pinned build has no SQL plugin",
-            ),
-            "ycsb scan" => Lack::Always(rows::NO_SCAN),
-            "queue" => {
-                Lack::Always("OpenSearch has no request that hands a document to one consumer")
-            }
-            _ => return None,
-        })
-    }
-
-    async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
+    async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {
         let plugin = match family {
-            "vector" => "opensearch-knn",
-            "graph" => "opensearch-sql",
+            Family::Vector => "opensearch-knn",
+            Family::Graph => "opensearch-sql",
             _ => return Ok(None),
         };
-        let admin = Cluster::at(site)?.endpoint.connection()?;
+        let admin = Cluster::at(endpoints)?.endpoint.connection()?;
         let all: Vec<serde_json::Value> = admin.get("_cat/plugins?format=json").await?;
         let lacks = all.iter().all(|found| found["component"] != plugin);
         Ok(lacks.then(|| format!("the server has no plugin {plugin}")))

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::OpenSearch;
 use super::cluster::{Cluster, ClusterState, OF_INDEX, USER, each_node, index_settings, overlaid};
 use super::observe::WITNESS;
-use crate::database::{Settings, Site, Topology};
+use crate::database::{Endpoints, Settings, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Network, Node, Slot};
 
@@ -68,8 +68,8 @@ impl Topology for OpenSearch {
         ])
     }
 
-    async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let admin = Cluster::at(site)?.endpoint.connection()?;
+    async fn read_back(&self, endpoints: &Endpoints, asked: &Settings) -> Result<Option<Settings>> {
+        let admin = Cluster::at(endpoints)?.endpoint.connection()?;
         let nodes: Value = admin.get("_nodes/_local/settings,jvm?flat_settings").await?;
         let node = each_node(&nodes).next().unwrap_or(&Value::Null);
         let mut all = overlaid(node, &["settings"]);
@@ -79,10 +79,10 @@ impl Topology for OpenSearch {
         Ok(Some(all))
     }
 
-    async fn recovered(&self, site: &Site) -> Result<()> {
-        let nodes = Cluster::at(site)?.own_nodes.len();
+    async fn recovered(&self, endpoints: &Endpoints) -> Result<()> {
+        let nodes = Cluster::at(endpoints)?.own_nodes.len();
         for node in 0..nodes {
-            let admin = Cluster::at(&site.through(node))?.endpoint.connection()?;
+            let admin = Cluster::at(&endpoints.through(node))?.endpoint.connection()?;
             let health: Value = admin.get("_cluster/health?cluster_manager_timeout=1s").await?;
             let status = &health["status"];
             let joined = &health["number_of_nodes"];
@@ -159,8 +159,8 @@ impl Topology for OpenSearch {
         slots.iter().map(node).collect()
     }
 
-    async fn ready(&self, site: &Site) -> Result<()> {
-        let cluster = Cluster::at(site)?;
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        let cluster = Cluster::at(endpoints)?;
         let admin = cluster.endpoint.connection()?;
         let names = &cluster.own_nodes;
         let state = ClusterState::of(&admin, WITNESS).await?;

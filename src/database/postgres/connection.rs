@@ -13,7 +13,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{tls, url};
-use crate::database::Site;
+use crate::database::Endpoints;
 use crate::database::conventions::{anonymous_name, operation_timeout};
 use crate::model::foreign;
 
@@ -49,9 +49,9 @@ struct Warnings {
 }
 
 impl PgServers {
-    pub fn at(site: &Site) -> Result<PgServers> {
-        let (named, keywords) = match site {
-            Site::Nodes { slots, password, .. } => {
+    pub fn at(endpoints: &Endpoints) -> Result<PgServers> {
+        let (named, keywords) = match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
                 let named = slots.iter().map(|slot| {
                     let mut config = Config::new();
                     config.host(slot.address.ip().to_string()).port(slot.address.port());
@@ -64,14 +64,14 @@ impl PgServers {
                 });
                 (named.collect(), url::Keywords::new())
             }
-            Site::Url(text) => {
+            Endpoints::Url(text) => {
                 let keywords = url::keywords(text, |name| std::env::var(name).ok())?;
                 let name = |copy| anonymous_name(copy, "standby");
                 ((0..).map(name).zip(url::configs(&keywords)?).collect(), keywords)
             }
-            Site::Folder(_) => bail!("PostgreSQL is not embedded"),
+            Endpoints::Folder(_) => bail!("PostgreSQL is not embedded"),
         };
-        let are_ours = matches!(site, Site::Nodes { .. });
+        let are_ours = matches!(endpoints, Endpoints::Nodes { .. });
         Ok(PgServers {
             named,
             tls: tls::connector(&keywords)?,

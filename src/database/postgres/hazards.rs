@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::connection::{POOLER, PgConnection, PgServers, is_pooler};
 use crate::database::Demand;
+use crate::model::Family;
 
 /// Bytes of log for a byte of records, with indexes and whole pages after a checkpoint.
 const LOG_PER_BYTE: u64 = 3;
@@ -79,7 +80,7 @@ pub async fn hazards(servers: &PgServers, demand: &Demand<'_>) -> Result<Vec<Str
              turned away; lower --clients, or raise max_connections"
         ));
     }
-    if demand.family == "workflow" {
+    if demand.family == Family::Workflow {
         found.extend(pruned_history(&admin, demand).await?);
     }
     Ok(found)
@@ -92,7 +93,8 @@ async fn pruned_history(admin: &PgConnection, demand: &Demand<'_>) -> Result<Opt
     let instances = demand.cases.iter().map(|case| {
         let warmup = case.scripts.as_ref().map_or(0, |scripts| scripts.warmup_per_client);
         // One more tries the HTTP target.
-        (case.operations + warmup * u64::from(case.clients) + 1) * u64::from(case.repetitions)
+        (case.operations * demand.rounds + warmup * u64::from(case.clients) + 1)
+            * u64::from(case.repetitions)
     });
     let ours: u64 = instances.sum();
     Ok((prunes && there + ours > KEPT_INSTANCES).then(|| {

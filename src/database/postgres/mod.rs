@@ -25,57 +25,86 @@ use async_trait::async_trait;
 
 use self::connection::{PgServers, is_pooler};
 use self::tables::Tables;
-use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
-use crate::model::Scripts;
-use crate::workload::doc::Documents;
-use crate::workload::graph::Graphs;
-use crate::workload::queue::Queues;
-use crate::workload::series::Series;
-use crate::workload::sql::Sql;
-use crate::workload::stream::Streams;
-use crate::workload::vector::Vectors;
-use crate::workload::workflow::Workflows;
-use crate::workload::ycsb::Ycsb;
+use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use crate::model::{Family, Scripts};
+use crate::workload::{self, doc, graph, query, queue, sql, stream, vector, workflow, ycsb};
 
 pub struct Postgres;
 
 #[async_trait(?Send)]
 impl Database for Postgres {
-    fn name(&self) -> &'static str {
-        "postgres"
+    fn info(&self) -> Info {
+        Info::new(
+            "postgres",
+            "PostgreSQL 18; on three nodes, a primary and a quorum of one of two standbys",
+        )
     }
 
-    fn about(&self) -> &'static str {
-        "PostgreSQL 18; on three nodes, a primary and a quorum of one of two standbys"
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => {
+                Support::Yes(|endpoints| Ok(doc::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Query => {
+                Support::Yes(|endpoints| Ok(query::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Vector => {
+                Support::Yes(|endpoints| Ok(vector::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Graph => {
+                Support::Yes(|endpoints| Ok(graph::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Queue => {
+                Support::Yes(|endpoints| Ok(queue::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Stream => {
+                Support::Yes(|endpoints| Ok(stream::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Series => Support::Yes(|endpoints| {
+                Ok(workload::series::workload(Tables(PgServers::at(endpoints)?)))
+            }),
+            Family::Ycsb => {
+                Support::Yes(|endpoints| Ok(ycsb::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Sql => {
+                Support::Yes(|endpoints| Ok(sql::workload(Tables(PgServers::at(endpoints)?))))
+            }
+            Family::Workflow => Support::Extension(
+                |endpoints| Ok(workflow::workload(Tables(PgServers::at(endpoints)?))),
+                "the pinned build has no pg_durable; name a server that has with --url",
+            ),
+
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&PgServers::at(site)?).await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        observe::observe(&PgServers::at(endpoints)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        PgServers::at(&Site::Url(url.into())).map(drop)
+        PgServers::at(&Endpoints::Url(url.into())).map(drop)
     }
 
-    async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&PgServers::at(site)?, demand).await
+    async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
+        hazards::hazards(&PgServers::at(endpoints)?, demand).await
     }
 
-    async fn settle(&self, site: &Site) -> Result<()> {
-        Tables(PgServers::at(site)?).checkpoint().await
+    async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
+        Tables(PgServers::at(endpoints)?).checkpoint().await
     }
 
     async fn doubt(
         &self,
-        site: &Site,
+        endpoints: &Endpoints,
         namespace: &str,
         scripts: Option<&Scripts>,
     ) -> Result<Option<String>> {
-        doubts::doubt(&PgServers::at(site)?, namespace, scripts).await
+        doubts::doubt(&PgServers::at(endpoints)?, namespace, scripts).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -88,55 +117,10 @@ impl Database for Postgres {
         })
     }
 
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Tables(PgServers::at(site)?))))
-    }
-
-    fn vectors(&self) -> Option<Opener> {
-        Some(|site| Ok(Vectors::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn queues(&self) -> Option<Opener> {
-        Some(|site| Ok(Queues::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn scripts(&self) -> Option<Opener> {
-        Some(|site| Ok(Sql::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn workflows(&self) -> Option<Opener> {
-        Some(|site| Ok(Workflows::on(Tables(PgServers::at(site)?))))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        let reason = "the pinned build has no pg_durable; name a server that has with --url";
-        (work == "workflow").then_some(Lack::Extension(reason))
-    }
-
-    async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
+    async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {
         let missing = match family {
-            "vector" => vectors::missing(&PgServers::at(site)?).await,
-            "workflow" => workflows::missing(&PgServers::at(site)?).await,
+            Family::Vector => vectors::missing(&PgServers::at(endpoints)?).await,
+            Family::Workflow => workflows::missing(&PgServers::at(endpoints)?).await,
             _ => Ok(None),
         };
         // The preflight comes next, and refuses a pooler.

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::Postgres;
 use super::connection::PgServers;
-use crate::database::{Settings, Site, Topology};
+use crate::database::{Endpoints, Settings, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
 
@@ -41,8 +41,8 @@ impl Topology for Postgres {
         ])
     }
 
-    async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
-        let admin = PgServers::at(site)?.admin(0).await?;
+    async fn read_back(&self, endpoints: &Endpoints, asked: &Settings) -> Result<Option<Settings>> {
+        let admin = PgServers::at(endpoints)?.admin(0).await?;
         let mut reported = Settings::new();
         // The server takes any name with a dot in it, and lists only those that something uses.
         let query = "SELECT current_setting(name) FROM pg_settings WHERE lower(name) = lower($1)";
@@ -115,8 +115,8 @@ impl Topology for Postgres {
         slots.iter().map(node).collect()
     }
 
-    async fn ready(&self, site: &Site) -> Result<()> {
-        let servers = PgServers::at(site)?;
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        let servers = PgServers::at(endpoints)?;
         // Standbys first: until one answers, its row on the primary may be that of its backup.
         for standby in 1..servers.count() {
             servers.admin(standby).await?;

@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 
 use super::url::{self, AmqpEndpoint};
 use crate::database::conventions::operation_timeout;
-use crate::database::{Site, plain_http};
+use crate::database::{Endpoints, plain_http};
 use crate::model::foreign;
 
 pub const USER: &str = "dbassay";
@@ -28,10 +28,10 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn at(site: &Site) -> Result<Broker> {
+    pub fn at(endpoints: &Endpoints) -> Result<Broker> {
         let mut own_nodes = Vec::new();
-        let endpoint = match site {
-            Site::Nodes { slots, password, .. } => {
+        let endpoint = match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
                 own_nodes.extend(slots.iter().map(|slot| slot.name.clone()));
                 AmqpEndpoint {
                     host: slots[0].address.ip().to_string(),
@@ -42,8 +42,8 @@ impl Broker {
                     virtual_host: "/".into(),
                 }
             }
-            Site::Url(text) => url::parse(text, std::env::var("RABBITMQ_PASSWORD").ok())?,
-            Site::Folder(_) => bail!("RabbitMQ is not embedded"),
+            Endpoints::Url(text) => url::parse(text, std::env::var("RABBITMQ_PASSWORD").ok())?,
+            Endpoints::Folder(_) => bail!("RabbitMQ is not embedded"),
         };
         Ok(Broker { endpoint, own_nodes, clients: Arc::default(), changing: Arc::default() })
     }

@@ -12,35 +12,45 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::broker::Broker;
-use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
-use crate::workload::queue::Queues;
+use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use crate::model::Family;
+use crate::workload::queue;
 
 pub struct RabbitMq;
 
 #[async_trait(?Send)]
 impl Database for RabbitMq {
-    fn name(&self) -> &'static str {
-        "rabbitmq"
+    fn info(&self) -> Info {
+        Info::new(
+            "rabbitmq",
+            "RabbitMQ 4.2 with quorum queues; on three nodes, a publish is confirmed once two have flushed it",
+        )
     }
 
-    fn about(&self) -> &'static str {
-        "RabbitMQ 4.2 with quorum queues; on three nodes, a publish is confirmed once two have flushed it"
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Queue => Support::Yes(|endpoints| Ok(queue::workload(Broker::at(endpoints)?))),
+            Family::Stream => Support::Never(
+                "an append to a RabbitMQ stream cannot name the revision that it expects",
+            ),
+            _ => Support::Never("a broker neither finds a message by its key nor queries any"),
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(&Broker::at(site)?).await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        observe::observe(&Broker::at(endpoints)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        Broker::at(&Site::Url(url.into())).map(drop)
+        Broker::at(&Endpoints::Url(url.into())).map(drop)
     }
 
-    async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&Broker::at(site)?, demand).await
+    async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
+        hazards::hazards(&Broker::at(endpoints)?, demand).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -54,19 +64,5 @@ impl Database for RabbitMq {
             _ => "driver",
         };
         Some(format!("AMQP {kind} error"))
-    }
-
-    fn queues(&self) -> Option<Opener> {
-        Some(|site| Ok(Queues::on(Broker::at(site)?)))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        Some(Lack::Always(match work {
-            "doc" | "query" | "vector" | "graph" | "series" | "ycsb" => {
-                "a broker neither finds a message by its key nor queries any"
-            }
-            "stream" => "an append to a RabbitMQ stream cannot name the revision that it expects",
-            _ => return None,
-        }))
     }
 }

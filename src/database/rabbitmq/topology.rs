@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use super::RabbitMq;
 use super::broker::{Broker, USER};
 use super::hazards::USUAL_LOG_BYTES;
-use crate::database::{Site, Topology};
+use crate::database::{Endpoints, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
 
@@ -113,13 +113,13 @@ impl Topology for RabbitMq {
         slots.iter().map(node).collect()
     }
 
-    async fn ready(&self, site: &Site) -> Result<()> {
-        let broker = Broker::at(site)?;
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        let broker = Broker::at(endpoints)?;
         let running = broker.nodes().await?.len();
         ensure!(running == broker.own_nodes.len(), "{running} nodes are running");
         // A node takes clients only when it has wholly started.
         for node in 0..running {
-            Broker::at(&site.through(node))?.connect("dbassay").await?;
+            Broker::at(&endpoints.through(node))?.connect("dbassay").await?;
         }
         Ok(())
     }

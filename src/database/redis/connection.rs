@@ -12,7 +12,7 @@ use redis::{
 
 use super::errors::explained;
 use super::url;
-use crate::database::Site;
+use crate::database::Endpoints;
 use crate::database::conventions::{anonymous_name, operation_timeout};
 
 /// The primary, then the replicas that can be reached.
@@ -25,9 +25,9 @@ pub struct RedisConnection(MultiplexedConnection);
 pub struct Facts(pub BTreeMap<String, String>);
 
 impl RedisServers {
-    pub fn at(site: &Site) -> Result<RedisServers> {
-        Ok(RedisServers(match site {
-            Site::Nodes { slots, password, .. } => {
+    pub fn at(endpoints: &Endpoints) -> Result<RedisServers> {
+        Ok(RedisServers(match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
                 let login = RedisConnectionInfo::default().set_password(password);
                 let named = slots.iter().map(|slot| {
                     let address = (slot.address.ip().to_string(), slot.address.port());
@@ -36,11 +36,11 @@ impl RedisServers {
                 });
                 named.collect::<Result<_>>()?
             }
-            Site::Url(text) => {
+            Endpoints::Url(text) => {
                 let name = |copy| anonymous_name(copy, "replica");
                 (0..).map(name).zip(url::hosts(text, |name| std::env::var(name).ok())?).collect()
             }
-            Site::Folder(_) => bail!("Redis and Valkey are not embedded"),
+            Endpoints::Folder(_) => bail!("Redis and Valkey are not embedded"),
         }))
     }
 

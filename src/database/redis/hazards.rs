@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use super::connection::{Facts, RedisConnection, RedisServers};
 use super::keys::{BATCH, remove_library};
 use crate::database::Demand;
+use crate::model::Family;
 use crate::runtime::random_hex;
 use crate::workload::ycsb;
 
@@ -76,7 +77,7 @@ fn figure(info: &Facts, name: &str) -> u64 {
 /// Errs on the high side. On Redis 8.8, a document of 1,024 bytes took 1,371, a YCSB record of
 /// 1,160 took 1,628, and a vector of 512 took 1,319.
 fn needed_bytes(info: &Facts, demand: &Demand<'_>) -> u64 {
-    let overhead = if demand.family == "vector" { 800 } else { 256 };
+    let overhead = if demand.family == Family::Vector { 800 } else { 256 };
     let stored = demand.stored_bytes / 2 * 3 + demand.records * overhead;
     // A batch is in a buffer too, which grows by doubling.
     let batch = 2 * demand.stored_bytes / demand.records.div_ceil(BATCH as u64).max(1);

@@ -4,6 +4,7 @@ mod acknowledgement;
 mod connection;
 mod documents;
 mod errors;
+mod flavours;
 mod hazards;
 mod keys;
 mod observe;
@@ -18,123 +19,88 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::connection::RedisServers;
+use self::flavours::Redis;
+pub use self::flavours::{REDIS, VALKEY};
 use self::keys::Keys;
-use super::{Cause, Database, Demand, Lack, Observation, Opener, Site, Topology};
-use crate::workload::doc::Documents;
-use crate::workload::queue::Queues;
-use crate::workload::stream::Streams;
-use crate::workload::vector::Vectors;
-use crate::workload::ycsb::Ycsb;
-
-pub struct Redis {
-    name: &'static str,
-    title: &'static str,
-    about: &'static str,
-    program: &'static str,
-    has_vector_sets: bool,
-    /// The manual's pages on sizing memory and on clients' buffers.
-    manual: [&'static str; 2],
-}
-
-pub const REDIS: Redis = Redis {
-    name: "redis",
-    title: "Redis",
-    about: "Redis 8, flushing each write; on three nodes, a primary that waits for one of two replicas",
-    program: "redis-server",
-    has_vector_sets: true,
-    manual: [
-        "https://redis.io/docs/latest/operate/oss_and_stack/management/admin/",
-        "https://redis.io/docs/latest/develop/reference/clients/",
-    ],
-};
-
-pub const VALKEY: Redis = Redis {
-    name: "valkey",
-    title: "Valkey",
-    about: "Valkey 9, flushing each write; on three nodes, a primary that waits for one of two replicas",
-    program: "valkey-server",
-    has_vector_sets: false,
-    manual: ["https://valkey.io/topics/admin/", "https://valkey.io/topics/clients/"],
-};
+use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use crate::model::Family;
+use crate::workload::{Feature, doc, queue, stream, vector, ycsb};
 
 #[async_trait(?Send)]
 impl Database for Redis {
-    fn name(&self) -> &'static str {
-        self.name
+    fn info(&self) -> Info {
+        Info {
+            lacks: if self.has_vector_sets {
+                &[(Feature::IvfFlat, "a vector set has no index but HNSW")]
+            } else {
+                &[]
+            },
+            ..Info::new(self.name, self.about)
+        }
     }
 
-    fn about(&self) -> &'static str {
-        self.about
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => {
+                Support::Yes(|endpoints| Ok(doc::workload(Keys::on(RedisServers::at(endpoints)?))))
+            }
+            Family::Vector if self.has_vector_sets => Support::Yes(|endpoints| {
+                Ok(vector::workload(Keys::on(RedisServers::at(endpoints)?)))
+            }),
+            Family::Queue => Support::Yes(|endpoints| {
+                Ok(queue::workload(Keys::on(RedisServers::at(endpoints)?)))
+            }),
+            Family::Stream => Support::Yes(|endpoints| {
+                Ok(stream::workload(Keys::on(RedisServers::at(endpoints)?)))
+            }),
+            Family::Ycsb => {
+                Support::Yes(|endpoints| Ok(ycsb::workload(Keys::on(RedisServers::at(endpoints)?))))
+            }
+            Family::Vector => {
+                Support::NotInBuild("the pinned Valkey has neither vector sets nor a search module")
+            }
+            Family::Query => Support::NotInBuild(
+                "the pinned build has no search module, so no secondary index and no text search",
+            ),
+            Family::Graph => {
+                Support::NotInBuild("the pinned build has no graph module, so no traversal")
+            }
+            Family::Series => Support::NotInBuild(
+                "the pinned build has no time-series module, so no aggregates over time",
+            ),
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        observe::observe(self, &RedisServers::at(site)?).await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        observe::observe(self, &RedisServers::at(endpoints)?).await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        RedisServers::at(&Site::Url(url.into())).map(drop)
+        RedisServers::at(&Endpoints::Url(url.into())).map(drop)
     }
 
-    async fn hazards(&self, site: &Site, demand: &Demand<'_>) -> Result<Vec<String>> {
-        hazards::hazards(&RedisServers::at(site)?, demand).await
+    async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
+        hazards::hazards(&RedisServers::at(endpoints)?, demand).await
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
         errors::code(cause)
     }
 
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Keys::on(RedisServers::at(site)?))))
-    }
-
-    fn vectors(&self) -> Option<Opener> {
-        self.has_vector_sets.then_some(|site| Ok(Vectors::on(Keys::on(RedisServers::at(site)?))))
-    }
-
-    fn queues(&self) -> Option<Opener> {
-        Some(|site| Ok(Queues::on(Keys::on(RedisServers::at(site)?))))
-    }
-
-    fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Keys::on(RedisServers::at(site)?))))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Keys::on(RedisServers::at(site)?))))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        Some(match work {
-            "query" => Lack::InBuild(
-                "the pinned build has no search module, so no secondary index and no text search",
-            ),
-            "vector" if !self.has_vector_sets => {
-                Lack::InBuild("the pinned Valkey has neither vector sets nor a search module")
-            }
-            "vector ivfflat" if self.has_vector_sets => {
-                Lack::Always("a vector set has no index but HNSW")
-            }
-            "graph" => Lack::InBuild("the pinned build has no graph module, so no traversal"),
-            "series" => Lack::InBuild(
-                "the pinned build has no time-series module, so no aggregates over time",
-            ),
-            _ => return None,
-        })
-    }
-
-    async fn missing(&self, site: &Site, family: &str) -> Result<Option<String>> {
+    async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {
         let name = match family {
-            "vector" if self.has_vector_sets => "VRANGE",
-            "query" | "vector" => "FT.SEARCH",
-            "graph" => "GRAPH.QUERY",
-            "series" => "TS.ADD",
+            Family::Vector if self.has_vector_sets => "VRANGE",
+            Family::Query | Family::Vector => "FT.SEARCH",
+            Family::Graph => "GRAPH.QUERY",
+            Family::Series => "TS.ADD",
             _ => return Ok(None),
         };
-        let mut admin = RedisServers::at(site)?.admin(0).await?;
+        let mut admin = RedisServers::at(endpoints)?.admin(0).await?;
         let (found,): (Option<redis::Value>,) =
             admin.ask(redis::cmd("COMMAND").arg("INFO").arg(name)).await?;
         Ok(found.is_none().then(|| format!("the server has no command {name}")))

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 
-use super::Redis;
 use super::acknowledgement::Awaited;
 use super::connection::{Facts, RedisServers};
+use super::flavours::Redis;
 use crate::database::Observation;
 use crate::model::{Durability, Member, Replicas, Role, Server};
 

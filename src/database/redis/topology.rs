@@ -4,9 +4,9 @@ use anyhow::{Result, ensure};
 use async_trait::async_trait;
 use rustix::process::Signal;
 
-use super::Redis;
 use super::connection::RedisServers;
-use crate::database::{Settings, Site, Topology};
+use super::flavours::Redis;
+use crate::database::{Endpoints, Settings, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
 
@@ -47,9 +47,9 @@ impl Topology for Redis {
         ])
     }
 
-    async fn read_back(&self, site: &Site, asked: &Settings) -> Result<Option<Settings>> {
+    async fn read_back(&self, endpoints: &Endpoints, asked: &Settings) -> Result<Option<Settings>> {
         let names: Vec<&str> = asked.keys().map(String::as_str).collect();
-        Ok(Some(RedisServers::at(site)?.admin(0).await?.settings(&names).await?.0))
+        Ok(Some(RedisServers::at(endpoints)?.admin(0).await?.settings(&names).await?.0))
     }
 
     /// The default of 10,000 clients is above the method's bound.
@@ -110,8 +110,8 @@ impl Topology for Redis {
         slots.iter().map(node).collect()
     }
 
-    async fn ready(&self, site: &Site) -> Result<()> {
-        let servers = RedisServers::at(site)?;
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        let servers = RedisServers::at(endpoints)?;
         let online = servers.admin(0).await?.info().await?.replicas().len();
         ensure!(online == servers.count() - 1, "{online} replicas are online");
         for replica in 1..servers.count() {

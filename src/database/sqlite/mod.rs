@@ -16,13 +16,9 @@ use async_trait::async_trait;
 use rusqlite::types::Value;
 
 use self::files::{Files, NODE, open};
-use super::{Cause, Database, Lack, Observation, Opener, Site, Topology};
-use crate::model::{Durability, Member, Role, Server};
-use crate::workload::doc::Documents;
-use crate::workload::graph::Graphs;
-use crate::workload::series::Series;
-use crate::workload::stream::Streams;
-use crate::workload::ycsb::Ycsb;
+use super::{Cause, Database, Endpoints, Info, Observation, Support, Topology};
+use crate::model::{Durability, Family, Member, Role, Server};
+use crate::workload::{self, doc, graph, query, stream, ycsb};
 
 const PRAGMAS: [&str; 7] = [
     "journal_mode",
@@ -38,21 +34,44 @@ pub struct Sqlite;
 
 #[async_trait(?Send)]
 impl Database for Sqlite {
-    fn name(&self) -> &'static str {
-        "sqlite"
+    fn info(&self) -> Info {
+        Info::new("sqlite", "SQLite, embedded in dbassay")
     }
 
-    fn about(&self) -> &'static str {
-        "SQLite, embedded in dbassay"
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => {
+                Support::Yes(|endpoints| Ok(doc::workload(Files::new(folder(endpoints)?))))
+            }
+            Family::Query => {
+                Support::Yes(|endpoints| Ok(query::workload(Files::new(folder(endpoints)?))))
+            }
+            Family::Graph => {
+                Support::Yes(|endpoints| Ok(graph::workload(Files::new(folder(endpoints)?))))
+            }
+            Family::Stream => {
+                Support::Yes(|endpoints| Ok(stream::workload(Files::new(folder(endpoints)?))))
+            }
+            Family::Series => Support::Yes(|endpoints| {
+                Ok(workload::series::workload(Files::new(folder(endpoints)?)))
+            }),
+            Family::Ycsb => {
+                Support::Yes(|endpoints| Ok(ycsb::workload(Files::new(folder(endpoints)?))))
+            }
+            Family::Vector => {
+                Support::Never("the embedded SQLite has no vector type, distance or index")
+            }
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         None
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         // These settings belong to a connection, so one is opened just as the clients' are.
-        let connection = open(&folder(site)?.join("observed.db"))?;
+        let connection = open(&folder(endpoints)?.join("observed.db"))?;
         let mut settings = BTreeMap::new();
         for name in PRAGMAS {
             let value = match connection.pragma_query_value(None, name, |row| row.get(0))? {
@@ -81,40 +100,11 @@ impl Database for Sqlite {
         let error = cause.downcast_ref::<rusqlite::Error>()?.sqlite_error();
         Some(error.map_or("SQLite error".into(), |error| format!("SQLite {}", error.extended_code)))
     }
-
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(Files::new(folder(site)?))))
-    }
-
-    fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(Files::new(folder(site)?))))
-    }
-
-    fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(Files::new(folder(site)?))))
-    }
-
-    fn streams(&self) -> Option<Opener> {
-        Some(|site| Ok(Streams::on(Files::new(folder(site)?))))
-    }
-
-    fn series(&self) -> Option<Opener> {
-        Some(|site| Ok(Series::on(Files::new(folder(site)?))))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(Files::new(folder(site)?))))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        let reason = "the embedded SQLite has no vector type, distance or index";
-        (work == "vector").then_some(Lack::Always(reason))
-    }
 }
 
-fn folder(site: &Site) -> Result<&Path> {
-    match site {
-        Site::Folder(folder) => Ok(folder),
+fn folder(endpoints: &Endpoints) -> Result<&Path> {
+    match endpoints {
+        Endpoints::Folder(folder) => Ok(folder),
         _ => bail!("SQLite needs a folder"),
     }
 }

@@ -15,38 +15,63 @@ use async_trait::async_trait;
 use tokio_tungstenite::tungstenite::Error as SocketError;
 
 use self::server::SurrealServer;
-use super::{Cause, Database, Lack, Observation, Opener, Site, Topology};
-use crate::workload::doc::Documents;
-use crate::workload::graph::Graphs;
-use crate::workload::vector::Vectors;
-use crate::workload::ycsb::Ycsb;
+use super::{Cause, Database, Endpoints, Info, Observation, Support, Topology};
+use crate::model::Family;
+use crate::workload::{Feature, doc, graph, query, vector, ycsb};
 
 pub struct SurrealDb;
 
 #[async_trait(?Send)]
 impl Database for SurrealDb {
-    fn name(&self) -> &'static str {
-        "surrealdb"
+    fn info(&self) -> Info {
+        Info {
+            is_in_all: false,
+            lacks: &[
+                (
+                    Feature::Replication,
+                    "SurrealDB does not replicate by itself; it leaves that to a store such as TiKV",
+                ),
+                (Feature::IvfFlat, "SurrealDB has no IVFFlat index"),
+            ],
+            ..Info::new(
+                "surrealdb",
+                "SurrealDB 3.3 on SurrealKV, one node. Not in `all`, since it must first be compiled",
+            )
+        }
     }
 
-    fn about(&self) -> &'static str {
-        "SurrealDB 3.3 on SurrealKV, one node. Not in `all`, since it must first be compiled"
-    }
+    fn support(&self, family: Family) -> Support {
+        match family {
+            Family::Doc => {
+                Support::Yes(|endpoints| Ok(doc::workload(SurrealServer::at(endpoints)?)))
+            }
+            Family::Query => {
+                Support::Yes(|endpoints| Ok(query::workload(SurrealServer::at(endpoints)?)))
+            }
+            Family::Vector => {
+                Support::Yes(|endpoints| Ok(vector::workload(SurrealServer::at(endpoints)?)))
+            }
+            Family::Graph => {
+                Support::Yes(|endpoints| Ok(graph::workload(SurrealServer::at(endpoints)?)))
+            }
+            Family::Ycsb => {
+                Support::Yes(|endpoints| Ok(ycsb::workload(SurrealServer::at(endpoints)?)))
+            }
 
-    fn is_in_all(&self) -> bool {
-        false
+            _ => Support::NotImplemented,
+        }
     }
 
     fn topology(&self) -> Option<&dyn Topology> {
         Some(self)
     }
 
-    async fn observe(&self, site: &Site) -> Result<Observation> {
-        SurrealServer::at(site)?.observe().await
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
+        SurrealServer::at(endpoints)?.observe().await
     }
 
     fn check_url(&self, url: &str) -> Result<()> {
-        SurrealServer::at(&Site::Url(url.into())).map(drop)
+        SurrealServer::at(&Endpoints::Url(url.into())).map(drop)
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
@@ -54,35 +79,5 @@ impl Database for SurrealDb {
             SocketError::Http(answer) => format!("HTTP {}", answer.status().as_u16()),
             _ => "WebSocket error".into(),
         })
-    }
-
-    fn documents(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::on(SurrealServer::at(site)?)))
-    }
-
-    fn queries(&self) -> Option<Opener> {
-        Some(|site| Ok(Documents::with_queries(SurrealServer::at(site)?)))
-    }
-
-    fn vectors(&self) -> Option<Opener> {
-        Some(|site| Ok(Vectors::on(SurrealServer::at(site)?)))
-    }
-
-    fn graphs(&self) -> Option<Opener> {
-        Some(|site| Ok(Graphs::on(SurrealServer::at(site)?)))
-    }
-
-    fn rows(&self) -> Option<Opener> {
-        Some(|site| Ok(Ycsb::on(SurrealServer::at(site)?)))
-    }
-
-    fn lacks(&self, work: &str) -> Option<Lack> {
-        Some(Lack::Always(match work {
-            "rf3" => {
-                "SurrealDB does not replicate by itself; it leaves that to a store such as TiKV"
-            }
-            "vector ivfflat" => "SurrealDB has no IVFFlat index",
-            _ => return None,
-        }))
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::connection::{RpcConnection, RpcEndpoint, key};
 use super::url;
-use crate::database::{Observation, Site, plain_http};
+use crate::database::{Endpoints, Observation, plain_http};
 use crate::model::{self, Durability, Member, QueryPlan, Role};
 use crate::workload::Store;
 
@@ -31,17 +31,17 @@ pub struct SurrealClient {
 }
 
 impl SurrealServer {
-    pub fn at(site: &Site) -> Result<SurrealServer> {
-        let (endpoint, own_node) = match site {
-            Site::Nodes { slots, password, .. } => {
+    pub fn at(endpoints: &Endpoints) -> Result<SurrealServer> {
+        let (endpoint, own_node) = match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
                 let address = slots[0].address.to_string();
                 (
                     RpcEndpoint { address, user: USER.into(), password: password.clone() },
                     Some(slots[0].name.clone()),
                 )
             }
-            Site::Url(text) => (url::parse(text, std::env::var("SURREAL_PASS").ok())?, None),
-            Site::Folder(_) => bail!("SurrealDB is not embedded here"),
+            Endpoints::Url(text) => (url::parse(text, std::env::var("SURREAL_PASS").ok())?, None),
+            Endpoints::Folder(_) => bail!("SurrealDB is not embedded here"),
         };
         Ok(SurrealServer { endpoint, own_node, clients: Arc::default() })
     }

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 
 use super::SurrealDb;
 use super::server::{SurrealServer, USER};
-use crate::database::{Site, Topology};
+use crate::database::{Endpoints, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
 
@@ -55,7 +55,7 @@ impl Topology for SurrealDb {
         slots.iter().map(node).collect()
     }
 
-    async fn ready(&self, site: &Site) -> Result<()> {
-        SurrealServer::at(site)?.observe().await.map(drop)
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
+        SurrealServer::at(endpoints)?.observe().await.map(drop)
     }
 }

@@ -99,7 +99,8 @@ pub fn index_note(cell: &[Contest]) -> Option<String> {
         .partition(|row| row.entry.result().status == Status::Qualified);
     let names = |rows: &[&Standing]| listed(rows.iter().map(|row| &row.name));
     (!with.is_empty() && !without.is_empty()).then(|| {
-        let (with, without) = (names(&with), names(&without));
+let with = names(&with);
+let without = names(&without);
         format!("After index, the writes of {with} also keep up secondary indexes; those of {without} do not.")
     })
 }

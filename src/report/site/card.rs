@@ -147,7 +147,7 @@ pub fn about(contest: &Contest) -> Option<String> {
         result.method_version <= INVENTORY.method_version
             && sizes(&result.parameters) == (records, operations)
     });
-    let family = INVENTORY.family(&contest.cell.family).ok().filter(|_| same)?;
+    let family = same.then(|| INVENTORY.family(contest.cell.family))?;
     if let Some(pace) = first.parameters.pace {
         return Some(format!("{} arrivals at {} a second", count(operations), count(pace.rate)));
     }

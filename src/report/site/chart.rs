@@ -79,7 +79,8 @@ impl Axis {
     fn place(&self, value: f64, [from, to]: [f64; 2]) -> f64 {
         let warp = |value: f64| if self.logarithmic { value.ln() } else { value };
         let end = |tick: Option<&(f64, String)>| tick.map_or(0.0, |tick| warp(tick.0));
-        let (low, high) = (end(self.ticks.first()), end(self.ticks.last()));
+        let low = end(self.ticks.first());
+        let high = end(self.ticks.last());
         let share = if high > low { (warp(value) - low) / (high - low) } else { 0.5 };
         ((from + (to - from) * share.clamp(0.0, 1.0)) * 10.0).round() / 10.0
     }

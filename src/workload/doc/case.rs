@@ -1,193 +1,131 @@
-//! Document cases in the shape that `run` knows.
+//! A case of whole documents.
 
-use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::convert::identity;
-use std::rc::Rc;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use tokio_util::sync::CancellationToken;
 
-use super::DocumentStore;
-use super::schedule::{FIRST_VERSION, Kind, Schedule};
-use super::worker::{Opener, REHEARSAL};
-use crate::measure::{Crew, Fates, Pacing, Progress, Purpose, Split, Stage};
-use crate::model::{INVENTORY, Parameters, Phase, QueryPlan, Readback, RecordCounts};
-use crate::workload::audit::Audit;
-use crate::workload::corpus::Record;
-use crate::workload::query::{Oracle, Searcher};
-use crate::workload::store::warm_stage;
-use crate::workload::{Case, Trial, session};
+use super::mix::{FIRST_VERSION, Kind, writes_in_group};
+use super::schedule::Schedule;
+use super::worker::{REHEARSAL, Worker};
+use super::writer::{DocumentNode, canary};
+use super::{DocumentStore, session};
+use crate::measure::{ClientPool, Progress, Split, Stage, WriteOutcomes};
+use crate::model::{Load, Parameters, Phase, Readback, Repetition};
+use crate::workload::corpus::{Fields, Record};
+use crate::workload::readback::{ReadbackChecker, record_hashes};
+use crate::workload::{Case, Feature, Shape, Trial, Workload};
 
 pub struct DocumentCase<S> {
-    pub store: Arc<S>,
-    pub searcher: Option<Arc<dyn Searcher>>,
-    pub cold: Rc<Cell<bool>>,
-    pub parameters: Parameters,
+    pub(crate) store: Arc<S>,
+    pub(crate) parameters: Parameters,
     /// The first repetition's. The others differ only in order.
-    pub schedule: Schedule,
-    /// Present if the case queries.
-    pub oracle: Option<Arc<Oracle>>,
-    /// Of the records before and after.
-    pub digests: [String; 2],
+    pub(crate) schedule: Schedule,
+}
+
+pub fn workload<S: DocumentStore>(store: S) -> Workload {
+    let store = Arc::new(store);
+    let fault_node = Some(Arc::new(DocumentNode(store.clone())) as _);
+    Workload { fault_node, ..Workload::new(store.storage(), store, DocumentCase::new, canary::<S>) }
+}
+
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    let Parameters { schedule: name, operations, .. } = parameters;
+    let is_counted = parameters.load() == Load::Counted;
+    // A rate and a time decide an open loop's length, so there the writes are rounded down.
+    if let Some((group, _)) = writes_in_group(name).ok().filter(|_| is_counted) {
+        ensure!(
+            operations.is_multiple_of(group),
+            "{name} keeps its mix exact, so --operations must be a multiple of {group}, such as {}",
+            operations.next_multiple_of(group)
+        );
+    }
+    let schedule = Schedule::new(parameters, 1)?;
+    let group = schedule.cycle.map_or(1, |cycle| cycle.group);
+    let mut shape = Shape::new(Kind::NAMES, parameters, schedule.records()).in_groups_of(group);
+    shape.rehearsal_group = REHEARSAL.len() as u64;
+    shape.writes = schedule.mix.writes() > 0 || schedule.cycle.is_some();
+    shape.needs = (shape.writes && parameters.timed().is_some()).then_some(Feature::TimedWrites);
+    shape.stage.lanes = schedule.mix.lanes > 1;
+    if name == "ingest" && is_counted {
+        shape.stage.split = Split::Ranges;
+    }
+    Ok(shape)
+}
+
+/// In a family that also runs on a database that cannot query.
+pub fn shape_with_optional_queries(parameters: &Parameters) -> Result<Shape> {
+    let queries = parameters.schedule == "index" || Schedule::new(parameters, 1)?.mix.queries > 0;
+    Ok(Shape { needs: queries.then_some(Feature::Queries), ..shape(parameters)? })
 }
 
 impl<S: DocumentStore> DocumentCase<S> {
+    pub async fn new(store: Arc<S>, parameters: &Parameters, _: &Progress) -> Result<Self> {
+        let schedule = Schedule::new(parameters, 1)?;
+        Ok(DocumentCase { store, parameters: parameters.clone(), schedule })
+    }
+
     /// The case's name, if it is a step of a session.
-    fn step(&self) -> Option<&str> {
-        self.parameters.lane.map(|_| self.parameters.schedule.as_str())
+    pub(crate) fn step(&self) -> Option<&str> {
+        self.parameters.is_step().then_some(&self.parameters.schedule)
     }
 
-    fn searcher(&self) -> Result<Arc<dyn Searcher>> {
-        self.searcher.clone().context("the target cannot query")
+    async fn pool(&self, at: &Trial, schedule: Schedule) -> Result<ClientPool> {
+        let store = self.store.clone();
+        let open =
+            async move |at: &Trial| Ok(Worker::new(store.connect(&at.namespace).await?, schedule));
+        at.connect(S::BLOCKING, open).await
     }
 
-    async fn crew(&self, at: &Trial, schedule: Schedule, cpus: usize) -> Result<Crew> {
-        let (store, namespace) = (self.store.clone(), at.namespace.clone());
-        let opener = Opener { store, namespace, schedule, wrap: identity };
-        Crew::connect(opener, self.parameters.clients, cpus).await
-    }
-
-    async fn make_up_for_mixed(&self, at: &Trial, lane: u64, progress: &Progress) -> Result<()> {
+    async fn make_up_for_mixed(&self, at: &Trial, lane: u64) -> Result<()> {
         let mix = session::writes_of_mixed(self.parameters.records, lane)?;
         let schedule = Schedule::of(mix, self.schedule.seed, 1);
-        let mut crew = self.crew(at, schedule, 1).await?;
-        let patience = Duration::from_secs(INVENTORY.timing.operation_seconds);
-        // A stop drops the crew, which ends its work.
-        let done =
-            crew.run(stage(&schedule), patience, progress, &CancellationToken::new()).await?;
-        crew.disconnect().await;
+        let stage = Stage { operations: schedule.operations, ..shape(&self.parameters)?.stage };
+        let mut pool = self.pool(at, schedule).await?;
+        let done = pool.run(stage, &mut Repetition::default(), &at.progress, &at.stop).await?;
+        pool.disconnect().await;
         done.error.map_or(Ok(()), Err)
     }
 }
 
-/// The records that a case starts from.
-pub fn loaded(seed: u64, count: u64, progress: &Progress) -> impl Iterator<Item = (u64, String)> {
-    let mut record = Record::default();
-    (1..=count).map(move |id| {
-        progress.advance();
-        (id, record.fill(seed, id, FIRST_VERSION).json().to_owned())
-    })
-}
-
-fn stage(schedule: &Schedule) -> Stage {
-    let stage = Stage::new(Kind::NAMES, schedule.operations, schedule.split);
-    Stage { lanes: schedule.mix.lanes > 1, ..stage }
-}
-
 #[async_trait(?Send)]
 impl<S: DocumentStore> Case for DocumentCase<S> {
-    fn records(&self) -> RecordCounts {
-        self.schedule.records()
-    }
-
-    fn writes(&self) -> bool {
-        self.schedule.mix.writes() > 0
-    }
-
-    fn not_applicable(&self) -> Vec<Phase> {
+    fn skipped_phases(&self) -> Vec<Phase> {
         match self.step() {
-            Some(step) => {
-                session::not_applicable(step, &self.schedule.mix, self.searcher.is_some())
-            }
-            None if self.oracle.is_some() => Vec::new(),
+            Some(step) => session::skipped_phases(step, &self.schedule.mix, false),
             // Only the key is indexed, as the records are loaded.
             None => vec![Phase::Index],
         }
     }
 
-    fn warmup(&self) -> Vec<Stage> {
-        let rehearsal = Stage {
-            purpose: Purpose::Rehearse,
-            operations: INVENTORY.timing.warmup_operations,
-            split: Split::Ranges { grain: REHEARSAL.len() as u64 },
-            ..stage(&self.schedule)
-        };
-        [rehearsal].into_iter().chain(warm_stage(&self.parameters, &self.cold, rehearsal)).collect()
-    }
-
-    fn measured(&self) -> Stage {
-        let mix = self.schedule.mix;
-        let pacing = self.parameters.pace.map(|pace| Pacing {
-            rate: pace.rate,
-            backlog: Duration::from_micros(pace.backlog_us),
-            planned: [mix.reads, mix.creates.count, mix.updates.count, mix.deletes.count],
+    async fn load(&self, at: &Trial) -> Result<()> {
+        if let Some((session::LAST, lane)) = self.step().zip(self.parameters.lane) {
+            return self.make_up_for_mixed(at, lane).await;
+        }
+        let mut record = Record::default();
+        let records = (1..=self.schedule.records().initial).map(|id| {
+            at.progress.advance();
+            (id, record.fill(self.schedule.seed, id, FIRST_VERSION).json().to_owned())
         });
-        Stage { pacing, ..stage(&self.schedule) }
+        self.store.load(&at.namespace, records).await
     }
 
-    async fn prepare(&self, at: &Trial, progress: &Progress) -> Result<()> {
-        match (self.step().zip(self.parameters.lane), &self.searcher) {
-            (None | Some((session::FIRST, _)), _) => {
-                let records = loaded(self.schedule.seed, self.records().initial, progress);
-                self.store.load(&at.namespace, records).await
-            }
-            (Some((session::LAST, lane)), None) => self.make_up_for_mixed(at, lane, progress).await,
-            _ => Ok(()),
-        }
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        self.pool(at, Schedule::new(&self.parameters, at.repetition)?).await
     }
 
-    async fn index(&self, at: &Trial) -> Result<()> {
-        self.searcher()?.build_index(&at.namespace).await
+    /// The order is the first repetition's, but the counts are those of any.
+    fn kind(&self, _: &Trial, number: u64) -> usize {
+        self.schedule.operation(number).0 as usize
     }
 
-    async fn plans(&self, at: &Trial) -> Result<BTreeMap<String, QueryPlan>> {
-        match &self.oracle {
-            Some(oracle) => self.searcher()?.plans(&at.namespace, oracle).await,
-            None => Ok(BTreeMap::new()),
-        }
-    }
-
-    async fn connect(&self, at: &Trial, cpus: usize) -> Result<Crew> {
+    async fn readback(&self, at: &Trial, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
         let schedule = Schedule::new(&self.parameters, at.repetition)?;
-        let Some(oracle) = self.oracle.clone() else { return self.crew(at, schedule, cpus).await };
-        self.searcher()?.crew(&at.namespace, schedule, oracle, self.parameters.clients, cpus).await
-    }
-
-    async fn connections(&self, at: &Trial) -> Result<u32> {
-        self.store.connections(&at.namespace).await
-    }
-
-    async fn verify(
-        &self,
-        at: &Trial,
-        copy: usize,
-        fates: Option<&Fates>,
-        progress: &Progress,
-    ) -> Result<Readback> {
-        // Whatever is asked next must see the state that is verified here.
-        let searcher = self.searcher.as_ref().filter(|_| copy == 0);
-        if let Some(searcher) = searcher {
-            searcher.show_writes(&at.namespace).await?;
-        }
-        let schedule = Schedule::new(&self.parameters, at.repetition)?;
-        let untouched = Fates::none();
-        let allowed = |id| schedule.allowed(id, fates.unwrap_or(&untouched));
-        let foreseen = !fates.is_some_and(|fates| fates.depend_on_timing(schedule.operations));
-        let expected = foreseen.then(|| self.digests[usize::from(fates.is_some())].clone());
-        let mut audit = Audit::new(schedule.seed, schedule.highest_id(), allowed, expected);
-        let scan = self.store.scan(&at.namespace, copy, |id, found| {
-            audit.visit(id, found);
-            progress.advance();
-        });
-        scan.await?;
-        let mut readback =
-            Readback { copy: self.store.copies().swap_remove(copy), ..audit.finish() };
-        // The gate's own searches are only for records that were loaded.
-        let ends_gate = self.step().is_none()
-            && self.oracle.is_some()
-            && self.writes()
-            && readback.records == self.records().r#final;
-        if let Some(searcher) = searcher
-            && (ends_gate || self.step() == Some(session::LAST))
-            && readback.fault().is_none()
-        {
-            let base = self.parameters.records;
-            readback.searches = Some(searcher.reflects(&at.namespace, schedule, base).await?);
-        }
-        Ok(readback)
+        let versions = |id| schedule.allowed(id, writes);
+        let mut checker = ReadbackChecker::new("record", schedule.highest_id(writes), &at.progress);
+        let visit =
+            |id, found: Result<Fields>| checker.visit_record(schedule.seed, id, found, versions);
+        self.store.scan(&at.namespace, copy, visit).await?;
+        Ok(checker.finish(|id| record_hashes(schedule.seed, id, versions(id))).await)
     }
 }

@@ -3,13 +3,44 @@
 //! Ids start at 1: the first are updated, the next deleted, the rest of the loaded ones read, and
 //! new ones follow. No record is written twice, so the final state does not depend on timing.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
-use super::schedule::Kind;
-use crate::measure::Split;
+use crate::model::Parameters;
+use crate::workload::shape::require_records;
 
-/// Its rate and duration decide its length, so its updates are one in twenty, rounded down.
-const OPEN: &str = "open";
+pub const FIRST_VERSION: u64 = 1;
+pub const UPDATED_VERSION: u64 = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    Read,
+    Create,
+    Update,
+    Delete,
+    Lookup,
+    Range,
+    Complex,
+    OneWord,
+    TwoWords,
+    /// One word and two in turn, as one lane.
+    Search,
+}
+
+impl Kind {
+    pub const NAMES: &[&str] = &[
+        "read",
+        "create",
+        "update",
+        "delete",
+        "lookup",
+        "range",
+        "complex",
+        "one-word",
+        "two-words",
+        "search",
+    ];
+}
+
 const GATE: &str = "gate";
 
 /// `count` consecutive ids.
@@ -44,7 +75,31 @@ pub struct Mix {
     pub lanes: u64,
     /// Whether ids ascend, and are not shuffled.
     pub ascending: bool,
-    pub split: Split,
+}
+
+/// The length of a group of operations, and its updates, deletes and creates. The rest only read.
+pub fn writes_in_group(schedule: &str) -> Result<(u64, [u64; 3])> {
+    Ok(match schedule {
+        "sequential-read" | "random-read" | "lookup" | "range" | "complex" | "search" => {
+            (1, [0, 0, 0])
+        }
+        "update" => (1, [1, 0, 0]),
+        "delete" => (1, [0, 1, 0]),
+        "create" | "ingest" => (1, [0, 0, 1]),
+        "read-update-50" => (2, [1, 0, 0]),
+        "read-update-95" | "open" => (20, [1, 0, 0]),
+        "mixed-crud" => (4, [1, 1, 1]),
+        GATE => (4, [0, 0, 2]),
+        "gate-kv" => (2, [0, 0, 1]),
+        _ => bail!("there is no schedule `{schedule}`"),
+    })
+}
+
+/// One for each update and delete and, where the case also reads, as many again.
+pub fn enough_records(parameters: &Parameters) -> u64 {
+    writes_in_group(&parameters.schedule).map_or(0, |(group, [updates, deletes, _])| {
+        parameters.operations.saturating_mul((updates + deletes) * group.min(2)) / group
+    })
 }
 
 impl Mix {
@@ -57,33 +112,10 @@ impl Mix {
             "search" | GATE => &[Kind::OneWord, Kind::TwoWords],
             _ => &[],
         };
-        // Updates, deletes and creates in each whole group of operations. The rest only read.
-        let (group, shares) = match name {
-            GATE => (4, [0, 0, 2]),
-            "gate-kv" => (2, [0, 0, 1]),
-            _ if !asks.is_empty() => (1, [0, 0, 0]),
-            "sequential-read" | "random-read" => (1, [0, 0, 0]),
-            "update" => (1, [1, 0, 0]),
-            "delete" => (1, [0, 1, 0]),
-            "create" | "ingest" => (1, [0, 0, 1]),
-            "read-update-50" => (2, [1, 0, 0]),
-            "read-update-95" | OPEN => (20, [1, 0, 0]),
-            "mixed-crud" => (4, [1, 1, 1]),
-            _ => bail!("there is no schedule `{name}`"),
-        };
-        ensure!(
-            operations.is_multiple_of(group) || name == OPEN,
-            "{name} keeps its mix exact, so --operations must be a multiple of {group}, such as {}",
-            operations.next_multiple_of(group)
-        );
+        let (group, shares) = writes_in_group(name)?;
         let [updates, deletes, creates] = shares.map(|share| operations / group * share);
         let rest = operations - updates - deletes - creates;
-        let needed = updates + deletes + rest.min(1);
-        ensure!(
-            loaded >= needed,
-            "{name} needs at least {needed} records for {operations} operations and has {loaded}; \
-             raise --records or lower --operations"
-        );
+        require_records(name, loaded, updates + deletes + rest.min(1))?;
         let reads = match name {
             GATE => rest / 2,
             _ if asks.is_empty() => rest,
@@ -100,7 +132,6 @@ impl Mix {
             asks,
             lanes: 1,
             ascending: matches!(name, "sequential-read" | "ingest"),
-            split: if name == "ingest" { Split::Ranges { grain: 1 } } else { Split::Interleaved },
         })
     }
 

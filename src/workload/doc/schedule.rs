@@ -1,53 +1,24 @@
 //! The operation for each number, and the state that follows from them.
+//!
+//! Numbers have no end. Past its `operations`, a case of one kind goes round again on further ids.
 
 use anyhow::Result;
 
-use super::mix::{Mix, Span};
-use crate::measure::{Fates, Split};
+use super::cycle::Cycle;
+use super::mix::{FIRST_VERSION, Kind, Mix, Span, UPDATED_VERSION};
+use super::session;
+use crate::measure::WriteOutcomes;
 use crate::model::{Parameters, RecordCounts};
-use crate::workload::audit::Allowed;
 use crate::workload::random::{Permutation, Random};
-use crate::workload::session;
-
-pub const FIRST_VERSION: u64 = 1;
-pub const UPDATED_VERSION: u64 = 2;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    Read,
-    Create,
-    Update,
-    Delete,
-    Lookup,
-    Range,
-    Complex,
-    OneWord,
-    TwoWords,
-    /// One word and two in turn, as one lane.
-    Search,
-}
-
-impl Kind {
-    pub const NAMES: &[&str] = &[
-        "read",
-        "create",
-        "update",
-        "delete",
-        "lookup",
-        "range",
-        "complex",
-        "one-word",
-        "two-words",
-        "search",
-    ];
-}
+use crate::workload::readback::Allowed;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
     pub seed: u64,
     pub operations: u64,
-    pub split: Split,
     pub mix: Mix,
+    /// Takes the place of the mix where records must be updated again and again.
+    pub cycle: Option<Cycle>,
     /// Within a lane, from an operation's number to its place in the mix.
     order: Option<Permutation>,
     /// Among the stable records. Without it, reads ascend from `first_read`.
@@ -57,11 +28,14 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(parameters: &Parameters, repetition: u32) -> Result<Schedule> {
+        let Parameters { ref schedule, records, operations, .. } = *parameters;
+        let cycle = Cycle::of(parameters, repetition)?;
         let mix = match parameters.lane {
-            Some(lane) => session::mix(&parameters.schedule, parameters.records, lane)?,
-            None => Mix::named(&parameters.schedule, parameters.records, parameters.operations)?,
+            Some(lane) => session::mix(schedule, records, lane)?,
+            None if cycle.is_some() => Mix::named("random-read", records, operations)?,
+            None => Mix::named(schedule, records, operations)?,
         };
-        Ok(Schedule::of(mix, parameters.seed, repetition))
+        Ok(Schedule { cycle, ..Schedule::of(mix, parameters.seed, repetition) })
     }
 
     pub fn of(mix: Mix, seed: u64, repetition: u32) -> Schedule {
@@ -71,8 +45,8 @@ impl Schedule {
         Schedule {
             seed,
             operations,
-            split: mix.split,
             mix,
+            cycle: None,
             order: shuffle(operations / mix.lanes).filter(|_| mix.reads < operations),
             read_order: shuffle(mix.stable.count),
             first_read: random.below(mix.stable.count),
@@ -81,36 +55,50 @@ impl Schedule {
 
     pub fn records(&self) -> RecordCounts {
         let Mix { creates, deletes, deleted_before, .. } = self.mix;
-        let (initial, added, deleted) =
-            (creates.after - deleted_before, creates.count, deletes.count);
+        let initial = creates.after - deleted_before;
+        let added = creates.count;
+        let deleted = deletes.count;
         RecordCounts { initial, added, deleted, r#final: initial + added - deleted }
     }
 
-    pub fn highest_id(&self) -> u64 {
-        self.mix.creates.last()
+    pub fn highest_id(&self, writes: &WriteOutcomes) -> u64 {
+        match self.cycle {
+            Some(cycle) => cycle.highest_id(writes),
+            None if self.mix.creates.count == 0 => self.mix.creates.last(),
+            None => self.mix.creates.last() + self.earlier_rounds(writes.end().saturating_sub(1)),
+        }
     }
 
-    /// A kind, with a record's id or a query's number. Lanes take the numbers in turn, and so do
-    /// clients, which keeps each client in one lane.
-    pub fn operation(&self, number: u64) -> (Kind, u64) {
+    /// The operations of the rounds before that of `number`.
+    fn earlier_rounds(&self, number: u64) -> u64 {
+        if number < self.operations { 0 } else { number - number % self.operations }
+    }
+
+    /// A kind, a record's id or a query's number, and the version that is written or must be read.
+    /// Lanes take the numbers in turn, and so do clients, which keeps each client in one lane.
+    pub fn operation(&self, number: u64) -> (Kind, u64, u64) {
+        if let Some(cycle) = &self.cycle {
+            return cycle.operation(number);
+        }
         let Mix { reads, stable, asks, lanes, .. } = self.mix;
-        let (lane, position) = (number % lanes, number / lanes);
+        let earlier = self.earlier_rounds(number);
+        let lane = (number - earlier) % lanes;
+        let position = (number - earlier) / lanes;
         let position = self.order.map_or(position, |order| order.at(position));
         let mut place = lane * (self.operations / lanes) + position;
         for (kind, span) in self.writes() {
             if place < span.count {
-                return (kind, span.after + place + 1);
+                let version = if kind == Kind::Update { UPDATED_VERSION } else { FIRST_VERSION };
+                return (kind, span.after + earlier + place + 1, version);
             }
             place -= span.count;
         }
-        match place.checked_sub(reads) {
-            Some(query) => (asks[query as usize % asks.len()], query),
-            None => {
-                let index = (self.first_read + place) % stable.count;
-                let index = self.read_order.map_or(index, |order| order.at(index));
-                (Kind::Read, stable.after + index + 1)
-            }
+        if let Some(query) = place.checked_sub(reads) {
+            return (asks[query as usize % asks.len()], earlier + query, FIRST_VERSION);
         }
+        let index = (self.first_read + earlier + place) % stable.count;
+        let index = self.read_order.map_or(index, |order| order.at(index));
+        (Kind::Read, stable.after + index + 1, FIRST_VERSION)
     }
 
     fn writes(&self) -> [(Kind, Span); 3] {
@@ -119,7 +107,7 @@ impl Schedule {
     }
 
     /// A record's version before and after the whole schedule.
-    pub fn versions(&self, id: u64) -> Allowed {
+    pub fn versions(&self, id: u64) -> Allowed<u64> {
         let Mix { updates, deletes, creates, deleted_before, .. } = self.mix;
         let first_deleted = deletes.after - deleted_before + 1;
         [|span: Span| span.after, Span::last].map(|edge: fn(Span) -> u64| {
@@ -130,17 +118,24 @@ impl Schedule {
     }
 
     /// What a record may be, given which operations have happened.
-    pub fn allowed(&self, id: u64, fates: &Fates) -> Allowed {
-        let ([before, after], mut earlier) = (self.versions(id), 0);
+    pub fn allowed(&self, id: u64, writes: &WriteOutcomes) -> Allowed<u64> {
+        if let Some(cycle) = &self.cycle {
+            return cycle.allowed(id, writes);
+        }
+        let past_first = id.checked_sub(self.mix.creates.after + 1);
+        let rounds = past_first.map_or(0, |place| self.earlier_rounds(place));
+        let id = id - rounds;
+        let [before, after] = self.versions(id);
+        let mut earlier = 0;
         for (_, span) in self.writes() {
             if (span.after + 1..=span.last()).contains(&id) {
-                let (place, lanes) = (earlier + id - span.after - 1, self.mix.lanes);
+                let place = earlier + id - span.after - 1;
+                let lanes = self.mix.lanes;
                 let width = self.operations / lanes;
                 let position = place % width;
                 let position = self.order.map_or(position, |order| order.index_of(position));
                 let number = position * lanes + place / width;
-                let happened = fates.of(self.split, self.operations, number);
-                return happened.map(|happened| if happened { after } else { before });
+                return writes.of(rounds + number).states(before, after);
             }
             earlier += span.count;
         }
@@ -153,7 +148,7 @@ mod tests {
     use std::collections::{BTreeMap, BTreeSet};
 
     use super::*;
-    use crate::measure::Settled;
+    use crate::measure::{Settled, Split};
     use crate::model::Profile;
 
     fn schedule(name: &str, records: u64, operations: u64, repetition: u32) -> Result<Schedule> {
@@ -161,7 +156,10 @@ mod tests {
     }
 
     fn all(schedule: &Schedule) -> Vec<(Kind, u64)> {
-        (0..schedule.operations).map(|number| schedule.operation(number)).collect()
+        (0..schedule.operations)
+            .map(|number| schedule.operation(number))
+            .map(|(kind, id, _)| (kind, id))
+            .collect()
     }
 
     const MIXES: [(&str, [usize; 4]); 9] = [
@@ -189,14 +187,22 @@ mod tests {
 
     #[test]
     fn the_oracle_agrees_with_playing_the_operations_as_far_as_each_client_got() {
-        for (name, _) in MIXES {
-            let schedule = schedule(name, 300, 200, 2).unwrap();
+        let split = Split::Interleaved { group: 1 };
+        // The last two go round several times, as they do for a --duration.
+        let counted = MIXES.map(|(name, _)| (name, 200, 200));
+        for (name, round, operations) in
+            counted.into_iter().chain([("create", 20, u64::MAX), ("ingest", 9, u64::MAX)])
+        {
+            let schedule = schedule(name, 300, round, 2).unwrap();
             let mut stored: BTreeMap<u64, u64> = (1..=300).map(|id| (id, 1)).collect();
-            let (mut settled, mut unknown) = (Vec::new(), BTreeSet::new());
+            let mut settled = Vec::new();
+            let mut unknown = BTreeSet::new();
             for client in 0..7 {
-                let mut lane = schedule.split.lane(200, client, 7).numbers();
+                let mut lane = split.share(operations, client, 7);
                 let done = u64::from(client) * 4;
-                for (kind, id) in lane.by_ref().take(done as usize).map(|n| schedule.operation(n)) {
+                for (kind, id, _) in
+                    lane.by_ref().take(done as usize).map(|n| schedule.operation(n))
+                {
                     match kind {
                         Kind::Create => stored.insert(id, 1),
                         Kind::Update => stored.insert(id, 2),
@@ -204,13 +210,14 @@ mod tests {
                         _ => None,
                     };
                 }
-                let (kind, id) = schedule.operation(lane.next().unwrap());
+                let (kind, id, _) = schedule.operation(lane.next().unwrap());
                 unknown.extend((kind != Kind::Read).then_some(id));
                 settled.push(Settled { attempted: done + 1, acknowledged: done });
             }
-            let fates = Fates::Lanes(settled);
-            for id in 1..=schedule.highest_id() {
-                let [sure, possible] = schedule.allowed(id, &fates);
+            let writes = WriteOutcomes::Closed { split, operations, clients: settled };
+            assert!(stored.keys().all(|id| *id <= schedule.highest_id(&writes)));
+            for id in 1..=schedule.highest_id(&writes) {
+                let [sure, possible] = schedule.allowed(id, &writes);
                 assert_eq!(sure, stored.get(&id).copied(), "{name} {id}");
                 assert_eq!(sure != possible, unknown.contains(&id), "{name} {id}");
             }
@@ -234,12 +241,9 @@ mod tests {
 
     #[test]
     fn what_cannot_be_met_is_refused() {
-        for (name, records, operations) in [
-            ("delete", 9, 10),
-            ("mixed-crud", 4, 8),
-            ("read-update-95", 99, 30),
-            ("random-read", 0, 1),
-        ] {
+        for (name, records, operations) in
+            [("delete", 9, 10), ("mixed-crud", 4, 8), ("random-read", 0, 1)]
+        {
             assert!(schedule(name, records, operations, 1).is_err(), "{name}");
         }
     }

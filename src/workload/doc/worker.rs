@@ -1,14 +1,11 @@
 //! A client at work: it builds each operation, sends it and checks the answer.
 
-use std::sync::Arc;
-
 use anyhow::{Context, Result, bail, ensure};
-use async_trait::async_trait;
 
-use super::schedule::{FIRST_VERSION, Kind, Schedule, UPDATED_VERSION};
-use super::{DocumentClient, DocumentStore};
-use crate::measure::{Client, Connector, Purpose};
-use crate::workload::Canary;
+use super::DocumentClient;
+use super::mix::{FIRST_VERSION, Kind, UPDATED_VERSION};
+use super::schedule::Schedule;
+use crate::measure::{Client, Purpose};
 use crate::workload::corpus::Record;
 use crate::workload::random::Random;
 
@@ -36,11 +33,7 @@ impl<C> Worker<C> {
     }
 
     /// Builds an operation on a record, and returns its kind.
-    pub fn aim(&mut self, kind: Kind, id: u64) -> usize {
-        self.aim_at(kind, id, if kind == Kind::Update { UPDATED_VERSION } else { FIRST_VERSION })
-    }
-
-    pub fn aim_at(&mut self, kind: Kind, id: u64, version: u64) -> usize {
+    pub fn aim(&mut self, (kind, id, version): (Kind, u64, u64)) -> usize {
         if kind != Kind::Delete {
             self.record.fill(self.schedule.seed, id, version);
         }
@@ -53,20 +46,19 @@ impl<C: DocumentClient> Client for Worker<C> {
     type Answer = Answer<C::Found>;
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
-        let seed = self.schedule.seed;
-        let (kind, id) = match purpose {
-            Purpose::Measure => self.schedule.operation(number),
+        let schedule = &self.schedule;
+        self.aim(match purpose {
+            Purpose::Measure => schedule.operation(number),
             Purpose::Rehearse => {
-                let (kind, id) = (REHEARSAL[number as usize % 4], FIRST_REHEARSAL_ID + number / 4);
+                let kind = REHEARSAL[number as usize % REHEARSAL.len()];
                 let version = if kind == Kind::Create { FIRST_VERSION } else { UPDATED_VERSION };
-                return self.aim_at(kind, id, version);
+                (kind, FIRST_REHEARSAL_ID + number / REHEARSAL.len() as u64, version)
             }
-            Purpose::Warm => (
-                Kind::Read,
-                1 + Random::new(&[seed, number]).below(self.schedule.records().initial),
-            ),
-        };
-        self.aim(kind, id)
+            Purpose::Warm => {
+                let index = Random::new(&[schedule.seed, number]).below(schedule.records().initial);
+                (Kind::Read, 1 + index, FIRST_VERSION)
+            }
+        })
     }
 
     async fn send(&mut self) -> Result<Self::Answer> {
@@ -97,48 +89,6 @@ impl<C: DocumentClient> Client for Worker<C> {
                 }
             }
         }
-        Ok(())
-    }
-}
-
-/// Opens a case's clients, and makes of each what `wrap` does.
-pub struct Opener<S, F> {
-    pub store: Arc<S>,
-    pub namespace: String,
-    pub schedule: Schedule,
-    pub wrap: F,
-}
-
-impl<S: DocumentStore, W: Client, F> Connector for Opener<S, F>
-where
-    F: Fn(Worker<S::Client>) -> W + Send + Sync + 'static,
-{
-    type Client = W;
-    const BLOCKING: bool = S::BLOCKING;
-
-    async fn connect(&self) -> Result<W> {
-        Ok((self.wrap)(Worker::new(self.store.connect(&self.namespace).await?, self.schedule)))
-    }
-}
-
-struct Writer<C> {
-    client: C,
-    written: u64,
-}
-
-pub async fn canary(store: &impl DocumentStore, namespace: &str) -> Result<Box<dyn Canary>> {
-    store.load(namespace, std::iter::empty()).await?;
-    Ok(Box::new(Writer { client: store.connect(namespace).await?, written: 0 }))
-}
-
-#[async_trait(?Send)]
-impl<C: DocumentClient> Canary for Writer<C> {
-    async fn write(&mut self) -> Result<()> {
-        self.written += 1;
-        let mut record = Record::default();
-        let json = record.fill(0, self.written, FIRST_VERSION).json();
-        let count = self.client.create(self.written, json).await?;
-        ensure!(count == 1, "the write affected {count} records");
         Ok(())
     }
 }

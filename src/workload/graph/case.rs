@@ -3,21 +3,23 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
+use async_trait::async_trait;
 
 use super::oracle::{Fingerprint, Graph, difference};
 use super::{GraphClient, GraphStore, Walk};
-use crate::measure::{Client, Progress, Purpose};
-use crate::model::{Parameters, QueryPlan, Readback, RecordCounts, Storage};
-use crate::workload::census::Census;
-use crate::workload::doc::worker::canary;
-use crate::workload::family::{Family, Order, breathe, growing};
+use crate::measure::{Client, ClientPool, Progress, Purpose, WriteOutcomes};
+use crate::model::{Parameters, QueryPlan, Readback, RecordCounts};
+use crate::workload::case::{QuestionOrder, yield_now};
+use crate::workload::doc::writer::canary;
 use crate::workload::random::{Permutation, Random};
-use crate::workload::{Canary, Trial};
+use crate::workload::readback::{ReadbackChecker, numbers_hash};
+use crate::workload::shape::require_records;
+use crate::workload::{Case, Shape, Trial, Workload};
 
 const KINDS: &[&str] = &["neighbors", "traverse"];
 
-pub struct Reach<S> {
+struct GraphCase<S> {
     store: Arc<S>,
     graph: Graph,
     walk: Walk,
@@ -25,32 +27,25 @@ pub struct Reach<S> {
     questions: Vec<(u64, Fingerprint)>,
 }
 
-pub struct Worker<S: GraphStore> {
+struct Worker<S: GraphStore> {
     client: S::Walker,
-    case: Arc<Reach<S>>,
-    order: Order,
+    case: Arc<GraphCase<S>>,
+    order: QuestionOrder,
     question: usize,
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
-    ensure!(parameters.records >= 2, "a graph needs at least 2 records, which are its vertices");
-    Ok(growing(parameters.records, 0))
+pub fn workload<S: GraphStore>(store: S) -> Workload {
+    Workload::new(store.graph_storage(), store, GraphCase::new, canary::<S>)
 }
 
-impl<S: GraphStore> Family for Reach<S> {
-    type Store = S;
-    type Worker = Worker<S>;
-    const KINDS: &[&str] = KINDS;
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    require_records("a graph", parameters.records, 2)?;
+    let records = RecordCounts::growing(parameters.records, 0);
+    Ok(Shape { record_bytes: 160, ..Shape::new(KINDS, parameters, records) })
+}
 
-    fn storage(store: &S) -> Storage {
-        store.graph_storage()
-    }
-
-    async fn canary(store: &S, namespace: &str) -> Result<Box<dyn Canary>> {
-        canary(store, namespace).await
-    }
-
-    async fn foresee(store: Arc<S>, parameters: &Parameters, progress: &Progress) -> Result<Self> {
+impl<S: GraphStore> GraphCase<S> {
+    async fn new(store: Arc<S>, parameters: &Parameters, progress: &Progress) -> Result<Self> {
         let walk = match parameters.schedule.as_str() {
             "neighbors" => Walk::Neighbors,
             "traverse" => Walk::Traverse,
@@ -59,60 +54,54 @@ impl<S: GraphStore> Family for Reach<S> {
         let graph = Graph { seed: parameters.seed, vertices: parameters.records };
         let starts = Permutation::new(graph.vertices, &mut Random::new(&[graph.seed]));
         let mut questions = Vec::new();
-        for number in 0..Order::questions(parameters.operations).min(graph.vertices) {
+        for number in 0..QuestionOrder::questions(parameters.operations).min(graph.vertices) {
             let from = 1 + starts.at(number);
             questions.push((from, Fingerprint::of(&graph.reach(walk, from))));
-            breathe(number, progress).await;
+            yield_now(number, progress).await;
         }
-        Ok(Reach { store, graph, walk, questions })
+        Ok(GraphCase { store, graph, walk, questions })
     }
+}
 
-    fn records(&self) -> RecordCounts {
-        growing(self.graph.vertices, 0)
-    }
-
-    fn writes(&self) -> bool {
-        false
-    }
-
-    async fn load(&self, namespace: &str, progress: &Progress) -> Result<()> {
+#[async_trait(?Send)]
+impl<S: GraphStore> Case for GraphCase<S> {
+    async fn load(&self, at: &Trial) -> Result<()> {
         let vertices = (1..=self.graph.vertices).map(|id| (id, self.graph.edges(id)));
-        self.store.load_graph(namespace, vertices.inspect(|_| progress.advance())).await
+        self.store.load_graph(&at.namespace, vertices.inspect(|_| at.progress.advance())).await
+    }
+
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let order = QuestionOrder::new(self.questions.len() as u64, self.graph.seed, at);
+        let open = async move |at: &Trial| {
+            let client = self.store.walker(&at.namespace).await?;
+            Ok(Worker { client, case: self.clone(), order, question: 0 })
+        };
+        at.connect(S::BLOCKING, open).await
+    }
+
+    fn kind(&self, _: &Trial, _: u64) -> usize {
+        self.walk as usize
+    }
+
+    async fn readback(&self, at: &Trial, copy: usize, _: &WriteOutcomes) -> Result<Readback> {
+        let edges = |id| numbers(self.graph.edges(id));
+        let allowed = |id| [Some(numbers_hash(id, &edges(id))); 2];
+        let mut checker = ReadbackChecker::new("vertex", self.graph.vertices, &at.progress);
+        let visit = |id, targets: Result<Vec<u64>>| {
+            let mut found = Vec::new();
+            let hash = targets.map(|targets| {
+                found = numbers(targets);
+                numbers_hash(id, &found)
+            });
+            checker.visit(id, hash, allowed, || difference(&found, &edges(id)));
+        };
+        self.store.scan_graph(&at.namespace, copy, visit).await?;
+        Ok(checker.finish(allowed).await)
     }
 
     async fn plans(&self, at: &Trial) -> Result<BTreeMap<String, QueryPlan>> {
         let plan = self.store.explain_walk(&at.namespace, self.walk).await?;
         Ok(plan.map(|plan| (KINDS[self.walk as usize].into(), plan)).into_iter().collect())
-    }
-
-    async fn worker(self: Arc<Self>, at: &Trial) -> Result<Worker<S>> {
-        let order = Order::new(self.questions.len() as u64, self.graph.seed, at);
-        Ok(Worker {
-            client: self.store.walker(&at.namespace).await?,
-            case: self,
-            order,
-            question: 0,
-        })
-    }
-
-    async fn verify(
-        &self,
-        at: &Trial,
-        copy: usize,
-        _: impl Fn(u64) -> [bool; 2],
-        progress: &Progress,
-    ) -> Result<Readback> {
-        let allowed = |id| {
-            let edges = numbers(self.graph.edges(id));
-            [Some(edges.clone()), Some(edges)]
-        };
-        let mut census = Census::new("vertex", self.graph.vertices, allowed, difference);
-        let scan = self.store.scan_graph(&at.namespace, copy, |id, targets| {
-            census.visit(id, targets.map(numbers));
-            progress.advance();
-        });
-        scan.await?;
-        Ok(census.finish().await)
     }
 }
 

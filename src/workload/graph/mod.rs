@@ -1,55 +1,9 @@
 //! A directed graph with skewed degrees: a vertex's neighbours, and all within three steps.
 
+mod api;
 mod case;
 mod oracle;
 
-use anyhow::Result;
-
-pub use case::Reach;
-pub(super) use case::admit;
-
-use super::doc::DocumentStore;
-use super::family::Specialised;
-use crate::model::{QueryPlan, Storage};
-
-pub type Graphs<S> = Specialised<Reach<S>>;
-
-/// The steps of a traversal.
-pub const DEPTH: u32 = 3;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Walk {
-    /// The targets of the vertex's edges.
-    Neighbors,
-    /// The vertices up to `DEPTH` edges away. The start may be among them or not.
-    Traverse,
-}
-
-pub trait GraphClient: 'static {
-    /// Ids in any order, each once.
-    async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>>;
-}
-
-/// No case writes, so the quorum control writes documents.
-pub trait GraphStore: DocumentStore {
-    type Walker: GraphClient;
-
-    fn graph_storage(&self) -> Storage;
-    /// Makes a new namespace and fills it, by any bulk path. Every vertex has an edge.
-    async fn load_graph(
-        &self,
-        namespace: &str,
-        vertices: impl Iterator<Item = (u64, Vec<u64>)>,
-    ) -> Result<()>;
-    async fn walker(&self, namespace: &str) -> Result<Self::Walker>;
-    async fn explain_walk(&self, _namespace: &str, _walk: Walk) -> Result<Option<QueryPlan>> {
-        Ok(None)
-    }
-    /// Streams each vertex with its edges' targets, once the copy has caught up with the primary.
-    async fn scan_graph(
-        &self,
-        namespace: &str,
-        copy: usize,
-        visit: impl FnMut(u64, Result<Vec<u64>>),
-    ) -> Result<()>;
-}
+pub use api::*;
+pub(super) use case::shape;
+pub use case::workload;

@@ -40,7 +40,9 @@ impl Graph {
     }
 
     pub fn reach(&self, walk: Walk, from: u64) -> Vec<u64> {
-        let (mut seen, mut queue, mut next) = (HashSet::from([from]), vec![from], 0);
+        let mut seen = HashSet::from([from]);
+        let mut queue = vec![from];
+        let mut next = 0;
         for _ in 0..if walk == Walk::Traverse { DEPTH } else { 1 } {
             let level = next..queue.len();
             next = level.end;

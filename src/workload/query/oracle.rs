@@ -8,7 +8,8 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{GROUP_LIMIT, Group, Query, RECORD_LIMIT};
 use crate::model::foreign;
 use crate::workload::corpus::{Facets, Fields, NUMBERS, Record, VOCABULARY, syllables};
-use crate::workload::doc::schedule::{FIRST_VERSION, Kind, Schedule};
+use crate::workload::doc::mix::{FIRST_VERSION, Kind};
+use crate::workload::doc::schedule::Schedule;
 use crate::workload::random::{Permutation, Random};
 
 /// About how many records pass the filter of a complex query.
@@ -44,10 +45,6 @@ impl Oracle {
     }
 
     pub fn learn(&mut self, id: u64) {
-        let stable = self.schedule.mix.stable;
-        if id <= stable.after || id > stable.last() {
-            return;
-        }
         let facets = Facets::of(self.schedule.seed, id, FIRST_VERSION);
         self.by_number.push((facets.number as u32, id as u32, facets.category as u8));
         let words = facets.first_words(usize::MAX);
@@ -65,8 +62,8 @@ impl Oracle {
     pub fn question(&self, kind: Kind, number: u64) -> Question {
         let stable = self.schedule.mix.stable;
         let id = stable.after + 1 + self.records.at(number % stable.count);
-        let (facets, from) =
-            (Facets::of(self.schedule.seed, id, FIRST_VERSION), self.numbers.at(number % NUMBERS));
+        let facets = Facets::of(self.schedule.seed, id, FIRST_VERSION);
+        let from = self.numbers.at(number % NUMBERS);
         let query = match kind {
             Kind::Lookup => Query::Lookup { number: facets.number },
             Kind::Range => Query::Range { from },
@@ -100,7 +97,8 @@ impl Oracle {
                 self.starting_at(from).take(RECORD_LIMIT).map(|entry| entry.1).collect()
             }
             Query::Search { .. } => {
-                let (count, due) = (found.len(), question.matches.min(RECORD_LIMIT));
+                let count = found.len();
+                let due = question.matches.min(RECORD_LIMIT);
                 ensure!((due..=RECORD_LIMIT).contains(&count), "found {count} records, not {due}");
                 return Ok(());
             }
@@ -115,7 +113,8 @@ impl Oracle {
         let mut totals = BTreeMap::<u8, (u64, u64)>::new();
         for (number, _, category) in self.starting_at(from).take_while(|entry| entry.0 < to) {
             let (count, sum) = totals.entry(category).or_default();
-            (*count, *sum) = (*count + 1, *sum + number);
+            *count = *count + 1;
+            *sum = *sum + number;
         }
         let mut totals: Vec<_> = totals.into_iter().collect();
         totals.sort_by_key(|(_, (count, _))| Reverse(*count));
@@ -133,7 +132,8 @@ pub fn search(words: &[usize]) -> Query {
 /// Each record is there once, as it was before or after the schedule, with the words or number asked for.
 /// Returns their ids.
 pub fn check_genuine(schedule: &Schedule, query: &Query, found: &[Fields]) -> Result<Vec<u64>> {
-    let (mut ids, mut expected) = (Vec::with_capacity(found.len()), Record::default());
+    let mut ids = Vec::with_capacity(found.len());
+    let mut expected = Record::default();
     for fields @ Fields { id, version, text, .. } in found {
         let allowed = schedule.versions(*id);
         let version = Some(*version).filter(|version| allowed.contains(&Some(*version)));

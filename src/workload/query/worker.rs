@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use super::oracle::{Oracle, Question};
 use super::{QueryClient, Rows};
 use crate::measure::{Client, Purpose};
-use crate::workload::doc::schedule::Kind;
+use crate::workload::doc::mix::{FIRST_VERSION, Kind};
+use crate::workload::doc::schedule::Schedule;
 use crate::workload::doc::worker as doc;
 
 pub struct Worker<C> {
@@ -22,8 +23,8 @@ pub enum Answer<F> {
 }
 
 impl<C> Worker<C> {
-    pub fn new(documents: doc::Worker<C>, oracle: Arc<Oracle>) -> Self {
-        Worker { documents, oracle, question: None }
+    pub fn new(client: C, schedule: Schedule, oracle: Arc<Oracle>) -> Self {
+        Worker { documents: doc::Worker::new(client, schedule), oracle, question: None }
     }
 }
 
@@ -33,17 +34,17 @@ impl<C: QueryClient> Client for Worker<C> {
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
         self.question = None;
         let schedule = &self.documents.schedule;
-        let (kind, which) = match purpose {
+        let (kind, which, version) = match purpose {
             Purpose::Rehearse => return self.documents.prepare(purpose, number),
             Purpose::Measure => schedule.operation(number),
             // The queries that follow the measured ones, so that no answer is cached for those.
             Purpose::Warm => {
                 let asks = schedule.mix.asks;
-                (asks[number as usize % asks.len()], schedule.operations + number)
+                (asks[number as usize % asks.len()], schedule.operations + number, FIRST_VERSION)
             }
         };
         if matches!(kind, Kind::Read | Kind::Create | Kind::Update | Kind::Delete) {
-            return self.documents.aim(kind, which);
+            return self.documents.aim((kind, which, version));
         }
         self.question = Some(self.oracle.question(kind, which));
         kind as usize

@@ -1,4 +1,5 @@
-//! The queue's cycle and its clients.
+//! The queue's cycle and its clients. A closed loop times its three steps apart. In an open loop an
+//! arrival is a whole cycle, since the steps belong to one client.
 
 use std::sync::Arc;
 
@@ -6,163 +7,170 @@ use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
 
 use super::ledger::Ledger;
-use super::{Delivery, QueueClient, QueueStore};
-use crate::measure::{Client, Progress, Purpose, Split};
-use crate::model::{INVENTORY, Parameters, Readback, RecordCounts, Storage};
+use super::writer::{QueueNode, canary};
+use super::{QueueClient, QueueStore};
+use crate::measure::{Client, ClientPool, Happened, Progress, Purpose, WriteOutcomes};
+use crate::model::{Parameters, Readback, RecordCounts};
 use crate::workload::corpus::Record;
-use crate::workload::family::Family;
-use crate::workload::fault::{OfQueue, Witness};
-use crate::workload::{Canary, Trial};
+use crate::workload::{Case, Shape, Trial, Workload};
 
-const KINDS: &[&str] = &["publish", "receive", "acknowledge"];
-const STEPS: u64 = KINDS.len() as u64;
+const KINDS: &[&str] = &["publish", "receive", "acknowledge", "cycle"];
+const PUBLISH: usize = 0;
+const RECEIVE: usize = 1;
+const ACKNOWLEDGE: usize = 2;
+const CYCLE: usize = 3;
 
-type Receipt<S> = <<S as QueueStore>::Client as QueueClient>::Receipt;
-
-pub struct Cycle<S> {
+struct QueueCase<S> {
     store: Arc<S>,
-    /// The warm-up's messages have the ids above these.
-    messages: u64,
+    /// The operations that a message takes.
+    steps: u64,
     ledger: Ledger,
+    /// Of the warm-up, whose messages have other bodies.
+    rehearsed: Ledger,
 }
 
-pub struct Worker<S: QueueStore> {
+struct Worker<S: QueueStore> {
     client: S::Client,
-    case: Arc<Cycle<S>>,
-    step: u64,
+    case: Arc<QueueCase<S>>,
+    purpose: Purpose,
+    kind: usize,
     body: Record,
     /// The message that this client has received.
-    held: Option<(u64, Receipt<S>)>,
+    receipt: Option<<S::Client as QueueClient>::Receipt>,
+    id: u64,
 }
 
-pub enum Answer<R> {
-    Published(u64),
-    Delivered(Option<Delivery<R>>),
-    Affected(u64),
+#[derive(Default)]
+struct Answer {
+    published: Option<u64>,
+    delivered: Option<Option<Vec<u8>>>,
+    removed: Option<u64>,
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
+pub fn workload<S: QueueStore>(store: S) -> Workload {
+    let store = Arc::new(store);
+    let unconfirmed = (!S::CONFIRMS_ACKNOWLEDGEMENTS).then(|| KINDS[ACKNOWLEDGE].into());
+    let build = async |store, parameters: &Parameters, _: &Progress| {
+        let [ledger, rehearsed] = [parameters.seed, !parameters.seed].map(Ledger::new);
+        Ok(QueueCase { store, steps: steps(parameters), ledger, rehearsed })
+    };
+    Workload {
+        unconfirmed: unconfirmed.into_iter().collect(),
+        fault_node: Some(Arc::new(QueueNode(store.clone()))),
+        ..Workload::new(store.storage(), store, build, canary::<S>)
+    }
+}
+
+fn steps(parameters: &Parameters) -> u64 {
+    if parameters.pace.is_some() { 1 } else { 3 }
+}
+
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    let steps = steps(parameters);
     ensure!(
-        parameters.records == 0 && parameters.operations.is_multiple_of(STEPS),
+        parameters.records == 0 && parameters.operations.is_multiple_of(steps),
         "a queue starts empty, and has three operations for each message"
     );
-    Ok(passing(parameters.operations / STEPS))
+    let messages = parameters.operations / steps;
+    let records = RecordCounts { initial: 0, added: messages, deleted: messages, r#final: 0 };
+    let mut shape = Shape::new(KINDS, parameters, records).in_groups_of(steps);
+    shape.rehearsals = shape.rehearsals.next_multiple_of(steps);
+    shape.rehearsal_group = steps;
+    Ok(shape)
 }
 
-fn passing(messages: u64) -> RecordCounts {
-    RecordCounts { initial: 0, added: messages, deleted: messages, r#final: 0 }
+impl<S> QueueCase<S> {
+    fn kind_of(&self, number: u64) -> usize {
+        if self.steps == 1 { CYCLE } else { (number % self.steps) as usize }
+    }
+
+    fn ledger(&self, purpose: Purpose) -> &Ledger {
+        if purpose == Purpose::Measure { &self.ledger } else { &self.rehearsed }
+    }
 }
 
-impl<S: QueueStore> Family for Cycle<S> {
-    type Store = S;
-    type Worker = Worker<S>;
-    const KINDS: &[&str] = KINDS;
-    const SPLIT: Split = Split::Ranges { grain: STEPS };
-
-    fn storage(store: &S) -> Storage {
-        store.storage()
-    }
-
-    fn unconfirmed() -> Vec<String> {
-        (!S::CONFIRMS_ACKNOWLEDGEMENTS).then(|| KINDS[2].into()).into_iter().collect()
-    }
-
-    async fn canary(store: &S, namespace: &str) -> Result<Box<dyn Canary>> {
-        store.create(namespace).await?;
-        Ok(Box::new(Publisher(store.connect(namespace).await?)))
-    }
-
-    fn witness(store: Arc<S>) -> Option<Arc<dyn Witness>> {
-        Some(Arc::new(OfQueue(store)))
-    }
-
-    async fn foresee(store: Arc<S>, parameters: &Parameters, _: &Progress) -> Result<Self> {
-        let messages = admit(parameters)?.added;
-        let ledger = Ledger::new(parameters.seed, messages + INVENTORY.timing.warmup_operations);
-        Ok(Cycle { store, messages, ledger })
-    }
-
-    fn records(&self) -> RecordCounts {
-        passing(self.messages)
-    }
-
-    fn writes(&self) -> bool {
-        true
-    }
-
-    async fn load(&self, namespace: &str, _: &Progress) -> Result<()> {
+#[async_trait(?Send)]
+impl<S: QueueStore> Case for QueueCase<S> {
+    async fn load(&self, at: &Trial) -> Result<()> {
         self.ledger.clear();
-        self.store.create(namespace).await
+        self.rehearsed.clear();
+        self.store.create(&at.namespace).await
     }
 
-    async fn worker(self: Arc<Self>, at: &Trial) -> Result<Worker<S>> {
-        let client = self.store.connect(&at.namespace).await?;
-        Ok(Worker { client, case: self, step: 0, body: Record::default(), held: None })
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let open = async move |at: &Trial| {
+            Ok(Worker {
+                client: self.store.connect(&at.namespace).await?,
+                case: self.clone(),
+                purpose: Purpose::Rehearse,
+                kind: PUBLISH,
+                body: Record::default(),
+                receipt: None,
+                id: 0,
+            })
+        };
+        at.connect(S::BLOCKING, open).await
     }
 
-    async fn verify(
-        &self,
-        at: &Trial,
-        copy: usize,
-        happened: impl Fn(u64) -> [bool; 2],
-        _: &Progress,
-    ) -> Result<Readback> {
+    fn kind(&self, _: &Trial, number: u64) -> usize {
+        self.kind_of(number)
+    }
+
+    async fn readback(&self, at: &Trial, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
         let held = self.store.held(&at.namespace, copy).await?;
-        Ok(self.ledger.audit(self.messages, |id| happened((id - 1) * STEPS)[0], held).await)
+        // A cycle that was not answered may have left a message, or taken one unseen.
+        let unanswered = if self.steps == 1 { writes.count(Happened::Maybe) } else { 0 };
+        let is_published = |id: u64| writes.of((id - 1) * self.steps) == Happened::Yes;
+        Ok(self.ledger.readback(is_published, held, unanswered, &at.progress).await)
     }
 }
 
 impl<S: QueueStore> Client for Worker<S> {
-    type Answer = Answer<Receipt<S>>;
+    type Answer = Answer;
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
-        self.step = number % STEPS;
-        if self.step == 0 {
-            let after = if purpose == Purpose::Measure { 0 } else { self.case.messages };
-            self.case.ledger.send(after + 1 + number / STEPS, &mut self.body);
+        self.purpose = purpose;
+        self.kind = self.case.kind_of(number);
+        if matches!(self.kind, PUBLISH | CYCLE) {
+            self.case.ledger(purpose).send(1 + number / self.case.steps, &mut self.body);
         }
-        self.step as usize
+        self.kind
     }
 
-    async fn send(&mut self) -> Result<Self::Answer> {
-        match self.step {
-            0 => self.client.publish(self.body.bytes()).await.map(Answer::Published),
-            1 => self.client.receive().await.map(Answer::Delivered),
-            _ => {
-                let (_, receipt) = self.held.as_ref().context("no message is held")?;
-                self.client.acknowledge(receipt).await.map(Answer::Affected)
-            }
+    async fn send(&mut self) -> Result<Answer> {
+        let mut answer = Answer::default();
+        if matches!(self.kind, PUBLISH | CYCLE) {
+            answer.published = Some(self.client.publish(self.body.bytes()).await?);
         }
+        if matches!(self.kind, RECEIVE | CYCLE) {
+            let delivery = self.client.receive().await?;
+            let (body, receipt) = delivery.map(|found| (found.body, found.receipt)).unzip();
+            answer.delivered = Some(body);
+            self.receipt = receipt;
+        }
+        if self.kind == ACKNOWLEDGE || self.kind == CYCLE && self.receipt.is_some() {
+            let receipt = self.receipt.take().context("no message is held")?;
+            answer.removed = Some(self.client.acknowledge(&receipt).await?);
+        }
+        Ok(answer)
     }
 
-    fn check(&mut self, answer: Self::Answer) -> Result<()> {
-        match answer {
-            Answer::Published(count) => ensure!(count == 1, "the queue took {count} messages"),
-            Answer::Delivered(delivery) => {
-                let body = delivery.as_ref().map(|delivery| &delivery.body[..]);
-                let id = self.case.ledger.receive(body, &mut self.body)?;
-                self.held = delivery.map(|delivery| (id, delivery.receipt));
-            }
-            Answer::Affected(count) => {
-                let (id, _) = self.held.take().context("no message is held")?;
-                ensure!(
-                    count == 1,
-                    "the acknowledgement of message {id} affected {count} messages"
-                );
-                self.case.ledger.complete(id);
-            }
+    fn check(&mut self, Answer { published, delivered, removed }: Answer) -> Result<()> {
+        let ledger = self.case.ledger(self.purpose);
+        if let Some(count) = published {
+            ensure!(count == 1, "the queue took {count} messages");
         }
-        Ok(())
-    }
-}
-
-struct Publisher<C>(C);
-
-#[async_trait(?Send)]
-impl<C: QueueClient> Canary for Publisher<C> {
-    async fn write(&mut self) -> Result<()> {
-        let count = self.0.publish(Record::default().fill(0, 1, 1).bytes()).await?;
-        ensure!(count == 1, "the queue took {count} messages");
+        if let Some(body) = delivered {
+            self.id = ledger.receive(body.as_deref(), &mut self.body)?;
+        }
+        if let Some(count) = removed {
+            ensure!(
+                count == 1,
+                "the acknowledgement of message {} affected {count} messages",
+                self.id
+            );
+            ledger.complete(self.id);
+        }
         Ok(())
     }
 }

@@ -1,49 +1,43 @@
 //! What has become of each message, across all clients. Keeps three bits a message.
 
-use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use crate::measure::{BitSet, Progress};
 use crate::model::{Readback, foreign};
-use crate::workload::audit::{Digest, Roll};
 use crate::workload::corpus::{Fields, Record};
-use crate::workload::family::make_way;
-
-struct Bits(Vec<AtomicU64>);
+use crate::workload::readback::{ReadbackChecker, record_hashes};
 
 pub struct Ledger {
     seed: u64,
-    /// From when its publishing begins, since it may be received before that is confirmed.
-    sent: Bits,
-    received: Bits,
-    completed: Bits,
+    messages: Mutex<Messages>,
 }
 
-impl Bits {
-    fn has(&self, id: u64) -> bool {
-        self.0.get(id as usize / 64).is_some_and(|word| word.load(SeqCst) >> (id % 64) & 1 == 1)
-    }
-
-    /// Returns whether it was clear.
-    fn set(&self, id: u64) -> bool {
-        self.0[id as usize / 64].fetch_or(1 << (id % 64), SeqCst) >> (id % 64) & 1 == 0
-    }
+#[derive(Clone, Default)]
+struct Messages {
+    /// From when its publishing begins, since it may be received before that is confirmed.
+    sent: BitSet,
+    received: BitSet,
+    completed: BitSet,
 }
 
 impl Ledger {
-    pub fn new(seed: u64, highest: u64) -> Ledger {
-        let bits = || Bits((0..=highest / 64).map(|_| AtomicU64::new(0)).collect());
-        Ledger { seed, sent: bits(), received: bits(), completed: bits() }
+    pub fn new(seed: u64) -> Ledger {
+        Ledger { seed, messages: Mutex::default() }
+    }
+
+    fn messages(&self) -> MutexGuard<'_, Messages> {
+        self.messages.lock().expect("no holder can panic")
     }
 
     pub fn clear(&self) {
-        let all = [&self.sent, &self.received, &self.completed];
-        all.into_iter().flat_map(|bits| &bits.0).for_each(|word| word.store(0, SeqCst));
+        *self.messages() = Messages::default();
     }
 
     /// Makes `body` that of a message about to be published.
     pub fn send(&self, id: u64, body: &mut Record) {
-        self.sent.set(id);
+        self.messages().sent.insert(id);
         body.fill(self.seed, id, 1);
     }
 
@@ -51,40 +45,43 @@ impl Ledger {
     pub fn receive(&self, body: Option<&[u8]>, scratch: &mut Record) -> Result<u64> {
         let Some(body) = body else { bail!("the queue is empty, so a message was lost") };
         let id = Fields::parse(body).context("a message has an altered body")?.id;
-        ensure!(self.sent.has(id), "message {} was never published", foreign(id));
-        ensure!(scratch.fill(self.seed, id, 1).bytes() == body, "message {id} has an altered body");
-        ensure!(self.received.set(id), "message {id} was delivered twice");
+        let is_intact = scratch.fill(self.seed, id, 1).bytes() == body;
+        let mut messages = self.messages();
+        ensure!(messages.sent.contains(id), "message {} was never published", foreign(id));
+        ensure!(is_intact, "message {id} has an altered body");
+        ensure!(messages.received.insert(id), "message {id} was delivered twice");
         Ok(id)
     }
 
     pub fn complete(&self, id: u64) {
-        self.completed.set(id);
+        self.messages().completed.insert(id);
     }
 
     /// The digests are of the messages that were published and of those that were completed.
-    pub async fn audit(
+    pub async fn readback(
         &self,
-        messages: u64,
         is_published: impl Fn(u64) -> bool,
         held: u64,
+        unanswered: u64,
+        progress: &Progress,
     ) -> Readback {
-        let (mut roll, mut expected) = (Roll::new("message", messages), Digest::default());
-        let mut record = Record::default();
-        for id in (1..=messages).filter(|id| is_published(*id) || self.completed.has(*id)) {
-            let hash = record.fill(self.seed, id, 1).fields().hash();
-            expected.add(hash);
-            if self.completed.has(id) {
-                roll.call(id, Some(hash), true);
+        let Messages { sent, received, completed } = self.messages().clone();
+        let hashes = |id| record_hashes(self.seed, id, [Some(1); 2]);
+        let mut checker = ReadbackChecker::new("message", sent.end(), progress);
+        for id in (1..completed.end()).filter(|id| completed.contains(*id)) {
+            let allowed = hashes(id);
+            checker.visit(id, allowed[0].context("no hash"), |_| allowed, String::new);
+            if id.is_multiple_of(64) {
+                tokio::task::yield_now().await;
             }
-            // After a failure the queue may hold it, or a client may have been about to complete it.
-            if held == 0 && !self.received.has(id) {
-                roll.require(id);
-            }
-            make_way(id).await;
         }
-        let mut readback = roll.finish(expected.finish());
-        readback.examples.extend((held > 0).then(|| format!("the queue still holds {held}")));
-        Readback { records: held, extra: held, ..readback }
+        // After a failure the queue may hold it, or a client may have been about to complete it.
+        let is_due = |id| held + unanswered == 0 && is_published(id) && !received.contains(id);
+        let mut readback =
+            checker.finish(|id| if is_due(id) { hashes(id) } else { [None; 2] }).await;
+        let extra = held.saturating_sub(unanswered);
+        readback.examples.extend((extra > 0).then(|| format!("the queue still holds {held}")));
+        Readback { records: held, extra, ..readback }
     }
 }
 
@@ -95,7 +92,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_message_must_come_once_and_intact_and_leave_the_queue() {
-        let (ledger, mut body) = (Ledger::new(7, 3), Record::default());
+        let ledger = Ledger::new(7);
+        let mut body = Record::default();
         let receive = |body: Option<&[u8]>| {
             ledger
                 .receive(body, &mut Record::default())
@@ -112,10 +110,18 @@ mod tests {
         assert_eq!(receive(Some(body.bytes())), Err("message 2 was delivered twice".into()));
         assert!(receive(None).unwrap_err().contains("lost"));
 
-        assert!(ledger.audit(3, |id| id == 2, 0).await.fault().unwrap().contains("another digest"));
+        let progress = Progress::new().0;
+        let found = async |published: u64, held, unanswered| {
+            let is_published = |id| (2..=published).contains(&id);
+            let readback = ledger.readback(is_published, held, unanswered, &progress).await;
+            crate::judge::check_readback(&readback).err().map(|error| error.to_string())
+        };
         ledger.complete(2);
-        assert_eq!(ledger.audit(3, |id| id == 2, 0).await.fault(), None);
-        assert_eq!(ledger.audit(3, |id| id == 2, 1).await.examples, ["the queue still holds 1"]);
-        assert_eq!(ledger.audit(3, |id| id >= 2, 0).await.examples, ["message 3 is missing"]);
+        assert_eq!(found(2, 0, 0).await, None);
+        assert!(found(2, 1, 0).await.unwrap().contains("the queue still holds 1"));
+        ledger.send(3, &mut body);
+        assert!(found(3, 0, 0).await.unwrap().contains("message 3 is missing"));
+        assert_eq!([found(3, 0, 1).await, found(3, 1, 1).await], [None, None]);
+        assert!(found(3, 2, 1).await.unwrap().contains("1 extra"));
     }
 }

@@ -9,16 +9,18 @@ use async_trait::async_trait;
 
 use super::oracle::Source;
 use super::{Ask, Point, Query, Rows, SeriesClient, SeriesStore};
-use crate::measure::{Client, Progress, Purpose};
-use crate::model::{Parameters, QueryPlan, Readback, RecordCounts, Storage, foreign};
-use crate::workload::census::Census;
-use crate::workload::family::{Family, Order, growing};
-use crate::workload::{Canary, Trial};
+use crate::measure::{Client, ClientPool, Happened, Progress, Purpose, WriteOutcomes};
+use crate::model::{Parameters, QueryPlan, Readback, RecordCounts, foreign};
+use crate::workload::case::QuestionOrder;
+use crate::workload::readback::{ReadbackChecker, numbers_hash};
+use crate::workload::shape::require_records;
+use crate::workload::writer::{Writer, writer};
+use crate::workload::{Case, Shape, Trial, Workload};
 
 /// The first three in the order of `Ask`.
 const KINDS: &[&str] = &["range", "latest", "window", "append"];
 
-pub struct Timeline<S> {
+struct SeriesCase<S> {
     store: Arc<S>,
     parameters: Parameters,
     source: Source,
@@ -26,11 +28,11 @@ pub struct Timeline<S> {
     ask: Option<Ask>,
 }
 
-pub struct Worker<C> {
+struct Worker<C> {
     client: C,
     source: Source,
     ask: Option<Ask>,
-    order: Order,
+    order: QuestionOrder,
     operation: Operation,
 }
 
@@ -40,7 +42,7 @@ enum Operation {
     Query(Query),
 }
 
-pub enum Answer {
+enum Answer {
     Stored(u64),
     Rows(Rows),
 }
@@ -51,89 +53,76 @@ fn ask(parameters: &Parameters) -> Result<Option<Ask>> {
     Ok(Ask::ALL.get(kind).copied())
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
-    ensure!(parameters.records > 0, "series needs at least 1 record");
-    Ok(counts(parameters, ask(parameters)?))
+pub fn workload<S: SeriesStore>(store: S) -> Workload {
+    Workload::new(store.storage(), store, SeriesCase::new, canary::<S>)
 }
 
-fn counts(parameters: &Parameters, ask: Option<Ask>) -> RecordCounts {
-    growing(parameters.records, if ask.is_none() { parameters.operations } else { 0 })
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    require_records("series", parameters.records, 1)?;
+    let added = if ask(parameters)?.is_none() { parameters.operations } else { 0 };
+    let records = RecordCounts::growing(parameters.records, added);
+    Ok(Shape { record_bytes: 32, ..Shape::new(KINDS, parameters, records) })
 }
 
-impl<S: SeriesStore> Family for Timeline<S> {
-    type Store = S;
-    type Worker = Worker<S::Client>;
-    const KINDS: &[&str] = KINDS;
+async fn canary<S: SeriesStore>(store: &S, namespace: &str) -> Result<Box<dyn Writer>> {
+    store.load(namespace, std::iter::empty()).await?;
+    let mut client = store.connect(namespace).await?;
+    Ok(writer(async move |id, _| client.append(Source::new(0, 1).point(id as i64)).await))
+}
 
-    fn storage(store: &S) -> Storage {
-        store.storage()
-    }
-
-    async fn canary(store: &S, namespace: &str) -> Result<Box<dyn Canary>> {
-        store.load(namespace, std::iter::empty()).await?;
-        Ok(Box::new(Appender { client: store.connect(namespace).await?, points: 0 }))
-    }
-
-    async fn foresee(store: Arc<S>, parameters: &Parameters, _: &Progress) -> Result<Self> {
+impl<S: SeriesStore> SeriesCase<S> {
+    async fn new(store: Arc<S>, parameters: &Parameters, _: &Progress) -> Result<Self> {
         let source = Source::new(parameters.seed, parameters.records);
-        Ok(Timeline { store, parameters: parameters.clone(), source, ask: ask(parameters)? })
+        Ok(SeriesCase { store, parameters: parameters.clone(), source, ask: ask(parameters)? })
     }
+}
 
-    fn records(&self) -> RecordCounts {
-        counts(&self.parameters, self.ask)
-    }
-
-    fn writes(&self) -> bool {
-        self.ask.is_none()
-    }
-
-    async fn load(&self, namespace: &str, progress: &Progress) -> Result<()> {
+#[async_trait(?Send)]
+impl<S: SeriesStore> Case for SeriesCase<S> {
+    async fn load(&self, at: &Trial) -> Result<()> {
         let points = (1..=self.source.loaded).map(|id| self.source.point(id));
-        self.store.load(namespace, points.inspect(|_| progress.advance())).await
+        self.store.load(&at.namespace, points.inspect(|_| at.progress.advance())).await
+    }
+
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let SeriesCase { source, ask, .. } = *self;
+        let questions = QuestionOrder::questions(self.parameters.operations);
+        let order = QuestionOrder::new(questions, self.parameters.seed, at);
+        let open = async move |at: &Trial| {
+            let client = self.store.connect(&at.namespace).await?;
+            Ok(Worker { client, source, ask, order, operation: Operation::Append(source.point(1)) })
+        };
+        at.connect(S::BLOCKING, open).await
+    }
+
+    fn kind(&self, _: &Trial, _: u64) -> usize {
+        self.ask.map_or(KINDS.len() - 1, |ask| ask as usize)
+    }
+
+    async fn readback(&self, at: &Trial, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
+        let numbers = |point: Point| [point.series, point.time, point.value];
+        let expected = |id: u64| numbers(self.source.point(id as i64));
+        let loaded = self.parameters.records;
+        let allowed = |id: u64| {
+            let stored =
+                id.checked_sub(loaded + 1).map_or(Happened::Yes, |number| writes.of(number));
+            stored.states(None, Some(numbers_hash(id, &expected(id))))
+        };
+        let highest = loaded + if self.ask.is_none() { writes.end() } else { 0 };
+        let mut checker = ReadbackChecker::new("point", highest, &at.progress);
+        let visit = |point: Point| {
+            let id = point.id as u64;
+            let difference = || format!("is {}, not {:?}", quoted(numbers(point)), expected(id));
+            checker.visit(id, Ok(numbers_hash(id, &numbers(point))), allowed, difference);
+        };
+        self.store.scan(&at.namespace, copy, visit).await?;
+        Ok(checker.finish(allowed).await)
     }
 
     async fn plans(&self, at: &Trial) -> Result<BTreeMap<String, QueryPlan>> {
         let Some(ask) = self.ask else { return Ok(BTreeMap::new()) };
         let plan = self.store.explain(&at.namespace, self.source.query(ask, 0)).await?;
         Ok(plan.map(|plan| (KINDS[ask as usize].into(), plan)).into_iter().collect())
-    }
-
-    async fn worker(self: Arc<Self>, at: &Trial) -> Result<Self::Worker> {
-        Ok(Worker {
-            client: self.store.connect(&at.namespace).await?,
-            source: self.source,
-            ask: self.ask,
-            order: Order::new(
-                Order::questions(self.parameters.operations),
-                self.parameters.seed,
-                at,
-            ),
-            operation: Operation::Append(self.source.point(1)),
-        })
-    }
-
-    async fn verify(
-        &self,
-        at: &Trial,
-        copy: usize,
-        happened: impl Fn(u64) -> [bool; 2],
-        progress: &Progress,
-    ) -> Result<Readback> {
-        let numbers = |point: Point| vec![point.series, point.time, point.value];
-        let records = self.records();
-        let allowed = |id: u64| {
-            let exists = id.checked_sub(records.initial + 1).map_or([true; 2], &happened);
-            exists.map(|exists| exists.then(|| numbers(self.source.point(id as i64))))
-        };
-        let difference =
-            |found: &[i64], expected: &[i64]| format!("is {}, not {expected:?}", quoted(found));
-        let mut census = Census::new("point", records.r#final, allowed, difference);
-        let scan = self.store.scan(&at.namespace, copy, |point| {
-            census.visit(point.id as u64, Ok(numbers(point)));
-            progress.advance();
-        });
-        scan.await?;
-        Ok(census.finish().await)
     }
 }
 
@@ -194,21 +183,6 @@ fn compare(found: &Rows, expected: &Rows) -> Result<()> {
         (Rows::Points(found), Rows::Points(expected)) => rows(found, expected),
         (Rows::Windows(found), Rows::Windows(expected)) => rows(found, expected),
         _ => bail!("it gave another kind of rows"),
-    }
-}
-
-struct Appender<C> {
-    client: C,
-    points: i64,
-}
-
-#[async_trait(?Send)]
-impl<C: SeriesClient> Canary for Appender<C> {
-    async fn write(&mut self) -> Result<()> {
-        self.points += 1;
-        let count = self.client.append(Source::new(0, 1).point(self.points)).await?;
-        ensure!(count == 1, "the append stored {count} points");
-        Ok(())
     }
 }
 

@@ -1,138 +1,104 @@
-//! Scripts in the shape that `run` knows.
+//! A case of the user's scripts, and its clients.
 
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 
 use super::{Prepared, Session, SqlClient, SqlStore};
-use crate::measure::{Client, Connector, Crew, Fates, Progress, Purpose, Stage};
-use crate::model::{Parameters, Phase, Readback, RecordCounts, Repetition, Storage};
-use crate::workload::doc::{DocumentStore, worker};
-use crate::workload::family::growing;
-use crate::workload::{Canary, Case, Store, Trial, Workload};
+use crate::measure::{Client, ClientPool, Progress, Purpose, WriteOutcomes};
+use crate::model::{Parameters, Phase, Readback, Repetition, Storage};
+use crate::workload::doc::DocumentStore;
+use crate::workload::doc::writer::canary;
+use crate::workload::{Case, Shape, Store, Trial, Workload};
 
-/// The `sql` family on a store.
-pub struct Sql<S>(Arc<S>);
+/// A store whose namespaces go only after the statements that outlived their clients.
+struct Scripted<S>(S);
 
 struct SqlCase<S> {
-    store: Arc<S>,
+    store: Arc<Scripted<S>>,
     prepared: Arc<Prepared>,
-    stage: Stage,
 }
-
-struct Opener<S>(Arc<S>, Arc<Prepared>, Trial);
 
 struct Worker<C> {
     session: Session<C>,
     prepared: Arc<Prepared>,
     repetition: u32,
-    next: (usize, Purpose),
+    script: usize,
+    purpose: Purpose,
 }
 
-impl<S: SqlStore + DocumentStore> Sql<S> {
-    pub fn on(store: S) -> Box<dyn Workload> {
-        Box::new(Sql(Arc::new(store)))
-    }
+pub fn workload<S: SqlStore + DocumentStore>(store: S) -> Workload {
+    let storage = Storage {
+        form: "the scripts' own tables".into(),
+        indexes: vec!["their own".into()],
+        round_trips_per_operation: 1,
+        note: Some("one round trip for each statement of the longest script".into()),
+    };
+    let build = async |store, parameters: &Parameters, _: &Progress| {
+        Ok(SqlCase { store, prepared: Arc::new(Prepared::read(parameters)?) })
+    };
+    let write = async |store: &Scripted<S>, namespace: &str| canary(&store.0, namespace).await;
+    Workload::new(storage, Scripted(store), build, write)
 }
 
-#[async_trait(?Send)]
-impl<S: SqlStore + DocumentStore> Workload for Sql<S> {
-    fn storage(&self) -> Storage {
-        let (form, indexes) = ("the scripts' own tables".into(), vec!["their own".into()]);
-        let note = Some("one round trip for each statement".into());
-        Storage { form, indexes, round_trips_per_operation: 1, note }
-    }
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    let prepared = Prepared::read(parameters)?;
+    ensure!(!prepared.scripts.files.is_empty(), "the sql family needs --script FILE");
+    ensure!(prepared.scripts.workflow.is_none(), "a script is no workflow");
+    Ok(Shape { round_trips: prepared.most_statements(), ..prepared.shape("script", 0) })
+}
 
+impl<S: SqlStore> Store for Scripted<S> {
     fn copies(&self) -> Vec<String> {
         self.0.copies()
     }
 
-    async fn case(&self, parameters: &Parameters, _: &Progress) -> Result<Box<dyn Case>> {
-        let prepared = Arc::new(Prepared::read(parameters)?);
-        Ok(Box::new(SqlCase { store: self.0.clone(), stage: prepared.stage("script"), prepared }))
-    }
-
-    async fn canary(&self, namespace: &str) -> Result<Box<dyn Canary>> {
-        worker::canary(&*self.0, namespace).await
+    async fn connections(&self, namespace: &str) -> Result<u32> {
+        self.0.connections(namespace).await
     }
 
     async fn remove(&self, namespace: &str) -> Result<()> {
         self.0.dismiss(namespace).await?;
-        Store::remove(&*self.0, namespace).await
+        self.0.remove(namespace).await
     }
 }
 
 #[async_trait(?Send)]
 impl<S: SqlStore> Case for SqlCase<S> {
-    fn records(&self) -> RecordCounts {
-        growing(0, 0)
-    }
-
-    fn writes(&self) -> bool {
-        true
-    }
-
-    fn not_applicable(&self) -> Vec<Phase> {
+    fn skipped_phases(&self) -> Vec<Phase> {
         let warmup = (self.prepared.scripts.warmup_per_client == 0).then_some(Phase::Warmup);
         warmup.into_iter().chain([Phase::Index, Phase::Verify]).collect()
     }
 
-    fn warmup(&self) -> Vec<Stage> {
-        self.prepared.warmup(self.stage)
+    async fn load(&self, at: &Trial) -> Result<()> {
+        self.store.0.create(&at.namespace).await?;
+        self.prepared.set_up(&self.store.0, at).await
     }
 
-    fn measured(&self) -> Stage {
-        self.stage
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let open = async move |at: &Trial| {
+            Ok(Worker {
+                session: self.prepared.session(&self.store.0, at).await?,
+                prepared: self.prepared.clone(),
+                repetition: at.repetition,
+                script: 0,
+                purpose: Purpose::Rehearse,
+            })
+        };
+        at.connect(false, open).await
     }
 
-    async fn prepare(&self, at: &Trial, progress: &Progress) -> Result<()> {
-        self.store.create(&at.namespace).await?;
-        self.prepared.set_up(&*self.store, at, progress).await
+    fn kind(&self, at: &Trial, number: u64) -> usize {
+        self.prepared.choose(at.repetition, Purpose::Measure, number).0
     }
 
-    async fn connect(&self, at: &Trial, cpus: usize) -> Result<Crew> {
-        let opener = Opener(self.store.clone(), self.prepared.clone(), at.clone());
-        Crew::connect(opener, self.prepared.parameters.clients, cpus).await
+    async fn findings(&self, at: &Trial, record: &mut Repetition) -> Result<()> {
+        self.prepared.findings(&self.store.0, at, record).await
     }
 
-    async fn connections(&self, at: &Trial) -> Result<u32> {
-        self.store.connections(&at.namespace).await
-    }
-
-    async fn verify(
-        &self,
-        _: &Trial,
-        _: usize,
-        _: Option<&Fates>,
-        _: &Progress,
-    ) -> Result<Readback> {
+    async fn readback(&self, _: &Trial, _: usize, _: &WriteOutcomes) -> Result<Readback> {
         bail!("a script has no oracle")
-    }
-
-    fn patience(&self) -> Duration {
-        Duration::from_micros(self.prepared.scripts.timeout_us)
-    }
-
-    async fn annotate(&self, at: &Trial, record: &mut Repetition) -> Result<()> {
-        self.prepared.annotate(&*self.store, at, record).await
-    }
-}
-
-impl<S: SqlStore> Connector for Opener<S> {
-    type Client = Worker<S::Client>;
-    const BLOCKING: bool = false;
-
-    async fn connect(&self) -> Result<Self::Client> {
-        let Opener(store, prepared, at) = self;
-        let session = prepared.session(&**store, at).await?;
-        Ok(Worker {
-            session,
-            prepared: prepared.clone(),
-            repetition: at.repetition,
-            next: (0, Purpose::Measure),
-        })
     }
 }
 
@@ -140,13 +106,13 @@ impl<C: SqlClient> Client for Worker<C> {
     type Answer = ();
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
-        let key = [self.repetition.into(), purpose as u64, number];
-        self.next = (self.prepared.choose(&mut self.session, key), purpose);
-        self.next.0
+        self.purpose = purpose;
+        (self.script, self.session.random) = self.prepared.choose(self.repetition, purpose, number);
+        self.script
     }
 
     async fn send(&mut self) -> Result<()> {
-        self.prepared.run(&mut self.session, self.next.0, self.next.1).await
+        self.prepared.run(&mut self.session, self.script, self.purpose).await
     }
 
     fn check(&mut self, (): ()) -> Result<()> {

@@ -1,12 +1,10 @@
 //! The expressions of `\set` and `\if`, with pgbench's operators and their precedence.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result, bail, ensure};
 
 use super::functions::{FUNCTIONS, call, operate};
 use super::statement::name_length;
-use super::value::Value;
+use super::value::{Value, Variables};
 use crate::model::lookup;
 use crate::workload::random::Random;
 
@@ -28,8 +26,6 @@ const LEVELS: [&[&str]; 8] = [
 const NOT: usize = 2;
 const IS: usize = 3;
 
-pub type Variables = HashMap<String, Value>;
-
 #[derive(Debug, PartialEq)]
 pub enum Expression {
     Constant(Value),
@@ -45,7 +41,8 @@ struct Parser(Vec<String>, usize);
 
 impl Expression {
     pub fn parse(text: &str) -> Result<Expression> {
-        let (mut tokens, mut rest) = (Vec::new(), text.trim());
+        let mut tokens = Vec::new();
+        let mut rest = text.trim();
         while !rest.is_empty() {
             ensure!(tokens.len() < MOST_TOKENS, "an expression has at most {MOST_TOKENS} parts");
             let (token, after) = rest.split_at(token_length(rest));
@@ -168,7 +165,8 @@ impl Parser {
 
     fn operand(&mut self) -> Result<Expression> {
         let token = self.0.pop().context("a value is missing")?;
-        let (tight, int) = (LEVELS.len(), |int| Expression::Constant(Value::Int(int)));
+        let tight = LEVELS.len();
+        let int = |int| Expression::Constant(Value::Int(int));
         Ok(match token.as_str() {
             "-" if self.takes("9223372036854775808") => int(i64::MIN),
             "-" => operator("-", int(0), self.nested(tight)?),

@@ -75,7 +75,8 @@ fn of_integers(name: &str, a: i64, b: i64) -> Result<i64> {
 }
 
 pub fn call(name: &str, values: &[Value], random: &mut Random) -> Result<Value> {
-    let (int, double) = (|at: usize| values[at].int(), |at: usize| values[at].double());
+    let int = |at: usize| values[at].int();
+    let double = |at: usize| values[at].double();
     Ok(match name {
         _ if values.contains(&Null) => Null,
         "abs" if double(0)? < 0.0 => operate("-", Int(0), values[0].clone())?,
@@ -89,7 +90,8 @@ pub fn call(name: &str, values: &[Value], random: &mut Random) -> Result<Value> 
         "pow" | "power" => Double(double(0)?.powf(double(1)?)),
         "mod" => Int(of_integers("%", int(0)?, int(1)?)?),
         "greatest" | "least" => {
-            let (beats, mut best) = (if name == "least" { "<" } else { ">" }, &values[0]);
+            let beats = if name == "least" { "<" } else { ">" };
+            let mut best = &values[0];
             for value in values {
                 if operate(beats, value.clone(), best.clone())?.holds() {
                     best = value;
@@ -107,7 +109,8 @@ pub fn call(name: &str, values: &[Value], random: &mut Random) -> Result<Value> 
             Int(shuffle.at(int(0)?.rem_euclid(size) as u64) as i64)
         }
         _ => {
-            let (least, most) = (int(0)?, int(1)?);
+            let least = int(0)?;
+            let most = int(1)?;
             let count = most.checked_sub(least).and_then(|span| span.checked_add(1));
             let count = count.context("the range is too large")?;
             ensure!(count > 0, "the range from {least} to {most} is empty");

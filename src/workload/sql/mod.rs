@@ -1,5 +1,6 @@
 //! A user's pgbench scripts: reading them, and running them on a connection.
 
+mod api;
 mod case;
 mod expression;
 mod functions;
@@ -11,39 +12,9 @@ mod statement;
 mod tests;
 mod value;
 
-use anyhow::Result;
-
-pub use self::case::Sql;
-pub(super) use self::prepared::{Prepared, admit};
-pub(super) use self::session::Session;
-pub use self::statement::{dollar_tag, name_length, texts};
-use super::Store;
-
-/// Each column's name and text.
-pub type Row = Vec<(String, Option<String>)>;
-
-/// Rows are returned only if `captures`, and then those of the last statement.
-pub trait SqlClient: 'static {
-    async fn simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>>;
-    /// `slot` stands for the statement, which is prepared when it first runs.
-    async fn prepared(
-        &mut self,
-        slot: usize,
-        sql: &str,
-        parameters: &[Option<String>],
-        captures: bool,
-    ) -> Result<Vec<Row>>;
-}
-
-pub trait SqlStore: Store {
-    type Client: SqlClient;
-
-    /// Makes the namespace's schema, which comes first on every client's search path.
-    async fn create(&self, namespace: &str) -> Result<()>;
-    /// If `isolated`, nothing else is on it, so that no bare name reaches a table of the user's.
-    async fn connect(&self, namespace: &str, isolated: bool) -> Result<Self::Client>;
-    /// The namespace's clients that are within a transaction.
-    async fn in_transaction(&self, namespace: &str) -> Result<u32>;
-    /// Ends what is left of the namespace's clients. A statement outlives its connection.
-    async fn dismiss(&self, namespace: &str) -> Result<()>;
-}
+pub use api::*;
+pub(super) use case::shape;
+pub use case::workload;
+pub(super) use prepared::{Prepared, usual_scripts};
+pub(super) use session::Session;
+pub use statement::{dollar_tag, name_length, texts};

@@ -9,11 +9,10 @@ use super::script::{Program, Sql};
 use super::session::Session;
 use super::statement::is_variable;
 use super::{SqlClient, SqlStore};
-use crate::measure::{Laps, Progress, Purpose, Split, Stage};
+use crate::measure::{Purpose, StatementTimes};
 use crate::model::{INVENTORY, Parameters, RecordCounts, Repetition, Scripts, StatementTime};
-use crate::workload::Trial;
-use crate::workload::family::growing;
 use crate::workload::random::Random;
+use crate::workload::{Shape, Trial};
 
 const MOST_SCRIPTS: usize = 128;
 /// With the workflow's own margin, this stays within the histogram.
@@ -25,17 +24,14 @@ pub struct Prepared {
     /// Each with its first slot.
     programs: Vec<(Program, usize)>,
     setup: Option<Program>,
-    laps: Laps,
+    times: StatementTimes,
     /// Takes the times of the set-up and the warm-up.
-    unmeasured: Laps,
+    unmeasured: StatementTimes,
     connected: AtomicU32,
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
-    let Prepared { scripts, .. } = Prepared::read(parameters)?;
-    ensure!(!scripts.files.is_empty(), "the sql family needs --script FILE");
-    ensure!(scripts.workflow.is_none(), "a script is no workflow");
-    Ok(growing(0, 0))
+pub fn usual_scripts() -> Scripts {
+    Scripts { timeout_us: INVENTORY.timing.operation_seconds * 1_000_000, ..Scripts::default() }
 }
 
 impl Prepared {
@@ -51,7 +47,8 @@ impl Prepared {
         let most = INVENTORY.bounds.operations;
         ensure!(scripts.warmup_per_client <= most, "--warmup-per-client is at most {most}");
         ensure!(defines.keys().all(|name| is_variable(name)), "--define takes NAME=VALUE");
-        let (mut programs, mut slots) = (Vec::new(), 0);
+        let mut programs = Vec::new();
+        let mut slots = 0;
         for file in files {
             let program = Program::parse(file)?;
             let first = slots;
@@ -60,9 +57,18 @@ impl Prepared {
         }
         let setup = scripts.setup.as_ref().map(Program::parse).transpose()?;
         let most = setup.as_ref().map_or(0, |setup| setup.commands.len()).max(slots);
-        let (laps, unmeasured, parameters) =
-            (Laps::new(slots), Laps::new(most), parameters.clone());
-        Ok(Prepared { parameters, scripts, programs, setup, laps, unmeasured, connected: 0.into() })
+        let times = StatementTimes::new(slots);
+        let unmeasured = StatementTimes::new(most);
+        let parameters = parameters.clone();
+        Ok(Prepared {
+            parameters,
+            scripts,
+            programs,
+            setup,
+            times,
+            unmeasured,
+            connected: 0.into(),
+        })
     }
 
     /// How many of the scripts use a variable.
@@ -82,7 +88,8 @@ impl Prepared {
     pub async fn session<S: SqlStore>(&self, store: &S, at: &Trial) -> Result<Session<S::Client>> {
         let client = store.connect(&at.namespace, self.setup.is_some()).await?;
         let Parameters { seed, clients, .. } = self.parameters;
-        let (random, prepared) = (Random::new(&[seed]), self.scripts.prepared);
+        let random = Random::new(&[seed]);
+        let prepared = self.scripts.prepared;
         let mut session = Session { client, variables: Default::default(), random, prepared };
         session.define("client_id", self.connected.fetch_add(1, Relaxed) % clients);
         session.define("scale", 1);
@@ -92,12 +99,7 @@ impl Prepared {
         Ok(session)
     }
 
-    pub async fn set_up(
-        &self,
-        store: &impl SqlStore,
-        at: &Trial,
-        progress: &Progress,
-    ) -> Result<()> {
+    pub async fn set_up(&self, store: &impl SqlStore, at: &Trial) -> Result<()> {
         let Some(setup) = &self.setup else { return Ok(()) };
         let mut session = self.session(store, at).await?;
         session.prepared = false;
@@ -105,7 +107,7 @@ impl Prepared {
         let tick = async {
             loop {
                 tokio::time::sleep(Duration::from_secs(1)).await;
-                progress.advance();
+                at.progress.advance();
             }
         };
         tokio::select! {
@@ -125,12 +127,13 @@ impl Prepared {
         Ok(())
     }
 
-    /// Seeds an operation, and returns the script that it runs.
-    pub fn choose<C>(&self, session: &mut Session<C>, key: [u64; 3]) -> usize {
+    /// The script that an operation runs, and the numbers that it will draw.
+    pub fn choose(&self, repetition: u32, purpose: Purpose, number: u64) -> (usize, Random) {
         // The cases of a sweep may share the user's tables, and must not draw the same rows.
-        let Parameters { seed, clients, .. } = self.parameters;
-        session.random = Random::new(&[seed, clients.into(), key[0], key[1], key[2]]);
-        session.random.weighted(self.scripts.files.iter().map(|file| file.weight.into()))
+        let Parameters { seed, clients, pace, .. } = self.parameters;
+        let case = u64::from(clients) + (pace.map_or(0, |pace| pace.rate) << 32);
+        let mut random = Random::new(&[seed, case, repetition.into(), purpose as u64, number]);
+        (random.weighted(self.scripts.files.iter().map(|file| file.weight.into())), random)
     }
 
     pub async fn run(
@@ -140,24 +143,26 @@ impl Prepared {
         purpose: Purpose,
     ) -> Result<()> {
         let (program, first) = &self.programs[script];
-        let laps = if purpose == Purpose::Measure { &self.laps } else { &self.unmeasured };
-        session.run(program, *first, laps).await
+        let times = if purpose == Purpose::Measure { &self.times } else { &self.unmeasured };
+        session.run(program, *first, times).await
     }
 
-    /// The scripts' names, or `alone` if there are none.
-    pub fn stage(&self, alone: &'static str) -> Stage {
-        let names = self.programs.iter().map(|(program, _)| &*program.name.clone().leak());
+    /// The kinds are the scripts' names, or `alone` if there are none.
+    pub fn shape(&self, alone: &str, added: u64) -> Shape {
+        let names = self.programs.iter().map(|(program, _)| program.name.as_str());
         let kinds: Vec<&str> = names.chain(self.programs.is_empty().then_some(alone)).collect();
-        let endless = self.parameters.timed().map(|_| u64::MAX);
-        Stage::new(kinds.leak(), endless.unwrap_or(self.parameters.operations), Split::Interleaved)
+        let mut shape = Shape::new(&kinds, &self.parameters, RecordCounts::growing(0, added));
+        shape.rehearsals = self.scripts.warmup_per_client * u64::from(self.parameters.clients);
+        shape.writes = true;
+        shape.stage.timeout = Duration::from_micros(self.scripts.timeout_us);
+        shape
     }
 
-    pub fn warmup(&self, measured: Stage) -> Vec<Stage> {
-        let operations = self.scripts.warmup_per_client * u64::from(self.parameters.clients);
-        vec![Stage { purpose: Purpose::Rehearse, operations, ..measured }]
+    pub fn most_statements(&self) -> Option<u32> {
+        self.programs.iter().map(|(program, _)| program.statements().count() as u32).max()
     }
 
-    pub async fn annotate(
+    pub async fn findings(
         &self,
         store: &impl SqlStore,
         at: &Trial,
@@ -165,10 +170,11 @@ impl Prepared {
     ) -> Result<()> {
         for (program, first) in &self.programs {
             for (place, line, sql) in program.statements() {
-                let (count, times) = self.laps.take(first + place);
+                let (count, times) = self.times.take(first + place);
                 let text = sql.statement.filled(&Default::default());
                 let text = format!("{:.80}", text.split_whitespace().collect::<Vec<_>>().join(" "));
-                let (script, (mean_us, max_us)) = (program.name.clone(), times.unzip());
+                let script = program.name.clone();
+                let (mean_us, max_us) = times.unzip();
                 record.statements.push(StatementTime {
                     script,
                     line,
@@ -179,7 +185,7 @@ impl Prepared {
                 });
             }
         }
-        let all_answered = record.operations.values().all(|kind| kind.error_rate == Some(0.0));
+        let all_answered = record.total(|kind| kind.failed + kind.cancelled + kind.unfinished) == 0;
         ensure!(
             !all_answered || store.in_transaction(&at.namespace).await? == 0,
             "a script ends within a transaction, so its work was never committed"

@@ -48,7 +48,9 @@ impl Program {
     pub fn parse(script: &Script) -> Result<Program> {
         let mut program = Program { name: script.name.clone(), commands: Vec::new() };
         ensure!(script.text.len() <= LARGEST, "{} is larger than 1 MiB", script.name);
-        let (mut rest, mut line, mut open) = (script.text.as_str(), 1, Vec::new());
+        let mut rest = script.text.as_str();
+        let mut line = 1;
+        let mut open = Vec::new();
         while !rest.is_empty() {
             let after = program.read(rest, line, &mut open);
             let after = after.with_context(|| format!("{}, line {line}", script.name))?;
@@ -97,7 +99,8 @@ impl Program {
         loop {
             let (part, after) = rest.split_once('\n').unwrap_or((rest, ""));
             let part = part.trim_end();
-            (arguments, rest) = (arguments + " " + part.trim_end_matches('\\'), after);
+            arguments = arguments + " " + part.trim_end_matches('\\');
+            rest = after;
             if !part.ends_with('\\') {
                 break;
             }

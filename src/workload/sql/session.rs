@@ -5,17 +5,16 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, anyhow, bail};
 
 use super::SqlClient;
-use super::expression::Variables;
 use super::script::{Command, Program, Sql};
-use super::value::Value;
-use crate::measure::{Laps, Timer};
+use super::value::{Value, Variables};
+use crate::measure::{StatementTimes, Timer};
 use crate::model::foreign;
 use crate::workload::random::Random;
 
 pub struct Session<C> {
     pub client: C,
     pub(super) variables: Variables,
-    pub(super) random: Random,
+    pub random: Random,
     pub(super) prepared: bool,
 }
 
@@ -28,11 +27,16 @@ impl<C: SqlClient> Session<C> {
         self.variables.remove(name).filter(|value| *value != Value::Null).map(|v| v.to_string())
     }
 
-    /// The commands have the slots from `first` on, in `laps` and among the prepared statements.
-    pub(super) async fn run(&mut self, program: &Program, first: usize, laps: &Laps) -> Result<()> {
+    /// The commands have the slots from `first` on, in `times` and among the prepared statements.
+    pub(super) async fn run(
+        &mut self,
+        program: &Program,
+        first: usize,
+        times: &StatementTimes,
+    ) -> Result<()> {
         let mut next = 0;
         while let Some((line, command)) = program.commands.get(next) {
-            let done = self.perform(command, first + next, laps).await;
+            let done = self.perform(command, first + next, times).await;
             next =
                 done.with_context(|| format!("{}, line {line}", program.name))?.unwrap_or(next + 1);
         }
@@ -44,11 +48,12 @@ impl<C: SqlClient> Session<C> {
         &mut self,
         command: &Command,
         slot: usize,
-        laps: &Laps,
+        times: &StatementTimes,
     ) -> Result<Option<usize>> {
-        let (variables, random) = (&mut self.variables, &mut self.random);
+        let variables = &mut self.variables;
+        let random = &mut self.random;
         match command {
-            Command::Sql(sql) => laps.time(slot, self.send(sql, slot)).await?,
+            Command::Sql(sql) => times.time(slot, self.send(sql, slot)).await?,
             Command::Set(name, expression) => {
                 let value = expression.value(variables, random).map_err(quoting)?;
                 variables.insert(name.clone(), value);
@@ -69,8 +74,8 @@ impl<C: SqlClient> Session<C> {
     }
 
     async fn send(&mut self, sql: &Sql, slot: usize) -> Result<()> {
-        let (Sql { statement, prepared: (text, names), capture }, variables) =
-            (sql, &mut self.variables);
+        let Sql { statement, prepared: (text, names), capture } = sql;
+        let variables = &mut self.variables;
         let mut rows = if self.prepared {
             let parameter = |name: &String| {
                 let value =

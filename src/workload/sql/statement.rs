@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use super::expression::Variables;
+use super::value::Variables;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Statement {
@@ -41,7 +41,9 @@ fn comment_length(text: &str) -> Result<usize> {
     if text.starts_with("--") {
         return Ok(text.find('\n').unwrap_or(text.len()));
     }
-    let (bytes, mut depth, mut at) = (text.as_bytes(), 0, 0);
+    let bytes = text.as_bytes();
+    let mut depth = 0;
+    let mut at = 0;
     loop {
         match bytes.get(at..at + 2) {
             Some(b"/*") => (depth, at) = (depth + 1, at + 2),
@@ -79,7 +81,9 @@ fn quote_length(text: &str) -> Result<usize> {
 /// Where the comments and the strings of some SQL are. A string that is SQL itself, such as a
 /// function's body, is read as that. What is not closed reaches to the end.
 pub fn texts(sql: &str) -> Vec<Range<usize>> {
-    let (mut found, mut bodies, mut at) = (Vec::new(), Vec::new(), 0);
+    let mut found = Vec::new();
+    let mut bodies = Vec::new();
+    let mut at = 0;
     while let Some(first) = sql[at..].chars().next() {
         let rest = &sql[at..];
         at += match dollar_tag(rest) {
@@ -110,12 +114,16 @@ impl Statement {
     /// Reads up to a semicolon, a backslash or the end, and returns what is left. Comments alone
     /// are no statement.
     pub fn parse(mut text: &str) -> Result<(Option<Statement>, &str)> {
-        let (mut statement, mut plain) = (Statement::default(), String::new());
+        let mut statement = Statement::default();
+        let mut plain = String::new();
         // Within brackets, and within the BEGIN and END of a routine, a semicolon ends nothing.
-        let (mut depth, mut words, mut is_routine) = (0usize, 0, false);
+        let mut depth = 0usize;
+        let mut words = 0;
+        let mut is_routine = false;
         let mut is_blank = true;
         while let Some(first) = text.chars().next() {
-            let (comment, quote) = (comment_length(text)?, quote_length(text)?);
+            let comment = comment_length(text)?;
+            let quote = quote_length(text)?;
             let mut length = comment.max(quote).max(word_length(text)).max(first.len_utf8());
             match first {
                 '-' if comment > 0 => plain.push(' '),
@@ -152,7 +160,8 @@ impl Statement {
     }
 
     fn add(&mut self, text: &str, quoted: bool) {
-        let (mut begun, mut at) = (0, 0);
+        let mut begun = 0;
+        let mut at = 0;
         while let Some(colon) = text[at..].find(':').map(|found| at + found) {
             // Two colons are a cast.
             at = text.len() - text[colon..].trim_start_matches(':').len();
@@ -190,7 +199,8 @@ impl Statement {
 
     /// With a parameter for each variable outside a string, and those variables' names.
     pub fn with_parameters(&self) -> (String, Vec<String>) {
-        let (mut sql, mut names) = (String::new(), Vec::new());
+        let mut sql = String::new();
+        let mut names = Vec::new();
         for (text, variable) in &self.pieces {
             sql += text;
             match variable {

@@ -1,12 +1,13 @@
+use anyhow::Result;
 use futures_util::FutureExt;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::expression::{Expression, Variables};
+use super::expression::Expression;
 use super::script::Program;
-use super::value::Value;
+use super::value::{Value, Variables};
 use super::*;
-use crate::measure::Laps;
+use crate::measure::StatementTimes;
 use crate::model::Script;
 use crate::workload::random::Random;
 
@@ -42,10 +43,11 @@ impl SqlClient for Echo {
 }
 
 async fn sent(text: &str, prepared: bool) -> Result<Vec<String>> {
-    let (program, random) = (parse(text)?, Random::new(&[1]));
+    let program = parse(text)?;
+    let random = Random::new(&[1]);
     let mut session =
         Session { client: Echo(Vec::new()), variables: Variables::new(), random, prepared };
-    session.run(&program, 0, &Laps::new(program.commands.len())).await?;
+    session.run(&program, 0, &StatementTimes::new(program.commands.len())).await?;
     Ok(session.client.0)
 }
 
@@ -89,7 +91,8 @@ fn expressions_give_what_pgbench_gives() {
 #[test]
 fn the_random_functions_have_the_shapes_of_pgbenchs_manual() {
     let share = |call: &str, within: std::ops::RangeInclusive<i64>| {
-        let (expression, mut random) = (Expression::parse(call).unwrap(), Random::new(&[1]));
+        let expression = Expression::parse(call).unwrap();
+        let mut random = Random::new(&[1]);
         let drawn = (0..20_000).map(|_| expression.value(&Variables::new(), &mut random).unwrap());
         drawn.filter(|value| within.contains(&value.int().unwrap())).count() as f64 / 20_000.0
     };

@@ -1,8 +1,11 @@
 //! What a variable holds. Text gets a type when an expression uses it.
 
+use std::collections::HashMap;
 use std::fmt;
 
 use anyhow::{Result, bail, ensure};
+
+pub type Variables = HashMap<String, Value>;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Value {

@@ -3,91 +3,75 @@
 use std::sync::Arc;
 
 use anyhow::Result;
+use async_trait::async_trait;
 
-use super::StreamStore;
 use super::schedule::{GROUP, Schedule, id, place};
-use super::worker::{Appender, KINDS, VERSION, Worker};
-use crate::measure::{Progress, Split};
-use crate::model::{Parameters, Readback, RecordCounts, Storage};
-use crate::workload::audit::{Audit, Digest};
+use super::worker::{KINDS, VERSION, Worker};
+use super::{Place, StreamClient, StreamStore};
+use crate::measure::{ClientPool, Progress, WriteOutcomes};
+use crate::model::{Parameters, Readback};
 use crate::workload::corpus::{Fields, Record};
-use crate::workload::family::{Family, breathe};
-use crate::workload::{Canary, Trial};
+use crate::workload::readback::{ReadbackChecker, record_hashes};
+use crate::workload::writer::{Writer, writer};
+use crate::workload::{Case, Shape, Trial, Workload};
 
-pub struct Journal<S> {
+struct StreamCase<S> {
     store: Arc<S>,
     schedule: Schedule,
-    /// Of the events before and after.
-    digests: [String; 2],
 }
 
-impl<S: StreamStore> Family for Journal<S> {
-    type Store = S;
-    type Worker = Worker<S::Client>;
-    const KINDS: &[&str] = KINDS;
-    const SPLIT: Split = Split::Ranges { grain: GROUP };
+pub fn workload<S: StreamStore>(store: S) -> Workload {
+    let build = async |store, parameters: &Parameters, _: &Progress| {
+        Ok(StreamCase { store, schedule: Schedule::new(parameters)? })
+    };
+    Workload::new(store.storage(), store, build, canary::<S>)
+}
 
-    fn storage(store: &S) -> Storage {
-        store.storage()
-    }
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
+    let shape = Shape::new(KINDS, parameters, Schedule::new(parameters)?.records());
+    Ok(if shape.writes { shape.in_groups_of(GROUP) } else { shape })
+}
 
-    async fn canary(store: &S, namespace: &str) -> Result<Box<dyn Canary>> {
-        store.load(namespace, std::iter::empty()).await?;
-        Ok(Box::new(Appender { client: store.connect(namespace).await?, streams: 0 }))
-    }
+async fn canary<S: StreamStore>(store: &S, namespace: &str) -> Result<Box<dyn Writer>> {
+    store.load(namespace, std::iter::empty()).await?;
+    let mut client = store.connect(namespace).await?;
+    Ok(writer(async move |stream, body| {
+        client.append(Place { stream, revision: 1 }, body.bytes()).await.map(u64::from)
+    }))
+}
 
-    async fn foresee(store: Arc<S>, parameters: &Parameters, progress: &Progress) -> Result<Self> {
-        let schedule = Schedule::new(parameters)?;
-        let (mut digests, mut record) = ([Digest::default(), Digest::default()], Record::default());
-        for id in 1..=schedule.highest_id() {
-            let exists = schedule.exists(place(id), |_| [false, true]);
-            if exists[1] {
-                let hash = record.fill(schedule.seed, id, VERSION).fields().hash();
-                digests[usize::from(!exists[0])..].iter_mut().for_each(|digest| digest.add(hash));
-            }
-            breathe(id, progress).await;
-        }
-        Ok(Journal { store, schedule, digests: digests.map(|digest| digest.finish()) })
-    }
-
-    fn records(&self) -> RecordCounts {
-        self.schedule.records()
-    }
-
-    fn writes(&self) -> bool {
-        self.records().added > 0
-    }
-
-    async fn load(&self, namespace: &str, progress: &Progress) -> Result<()> {
+#[async_trait(?Send)]
+impl<S: StreamStore> Case for StreamCase<S> {
+    async fn load(&self, at: &Trial) -> Result<()> {
         let mut record = Record::default();
-        let events = self.schedule.loaded().map(|at| {
-            progress.advance();
-            (at, record.fill(self.schedule.seed, id(at), VERSION).bytes().to_vec())
+        let events = self.schedule.loaded().map(|place| {
+            at.progress.advance();
+            (place, record.fill(self.schedule.seed, id(place), VERSION).bytes().to_vec())
         });
-        self.store.load(namespace, events).await
+        self.store.load(&at.namespace, events).await
     }
 
-    async fn worker(self: Arc<Self>, at: &Trial) -> Result<Self::Worker> {
-        Ok(Worker::new(self.store.connect(&at.namespace).await?, self.schedule, at.repetition))
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let open = async move |at: &Trial| {
+            Ok(Worker::new(self.store.connect(&at.namespace).await?, self.schedule, at.repetition))
+        };
+        at.connect(S::BLOCKING, open).await
     }
 
-    async fn verify(
-        &self,
-        at: &Trial,
-        copy: usize,
-        happened: impl Fn(u64) -> [bool; 2],
-        progress: &Progress,
-    ) -> Result<Readback> {
+    fn kind(&self, at: &Trial, number: u64) -> usize {
+        self.schedule.operation(at.repetition, number).kind as usize
+    }
+
+    async fn readback(&self, at: &Trial, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
         let schedule = self.schedule;
-        let allowed =
-            |id| schedule.exists(place(id), &happened).map(|exists| exists.then_some(VERSION));
-        let expected = self.digests[usize::from(happened(0)[1])].clone();
-        let mut audit = Audit::new(schedule.seed, schedule.highest_id(), allowed, Some(expected));
-        let scan = self.store.scan(&at.namespace, copy, |at, body| {
-            audit.visit(id(at), Fields::parse(body));
-            progress.advance();
-        });
-        scan.await?;
-        Ok(audit.finish())
+        let versions =
+            |id| schedule.exists(place(id), |n| writes.of(n)).states(None, Some(VERSION));
+        let mut checker =
+            ReadbackChecker::new("record", schedule.highest_id(writes.end()), &at.progress);
+        let visit = |place, body: &[u8]| {
+            checker.visit_record(schedule.seed, id(place), Fields::parse(body), versions)
+        };
+        self.store.scan(&at.namespace, copy, visit).await?;
+        Ok(checker.finish(|id| record_hashes(schedule.seed, id, versions(id))).await)
     }
 }

@@ -1,11 +1,12 @@
 //! Which events there are, and what each operation does. One client works on a stream at a time.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use super::{PAGE, Place};
+use crate::measure::Happened;
 use crate::model::{Parameters, RecordCounts};
-use crate::workload::family::growing;
 use crate::workload::random::Random;
+use crate::workload::shape::require_records;
 
 /// The events that each stream is loaded with. The last stream may have fewer.
 const LENGTH: u64 = 20;
@@ -43,10 +44,6 @@ pub struct Schedule {
     pattern: Option<[Kind; GROUP as usize]>,
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
-    Ok(Schedule::new(parameters)?.records())
-}
-
 /// The id of the record that is an event's body. No event has the id 0.
 pub fn id(Place { stream, revision }: Place) -> u64 {
     let before = stream.checked_sub(1).filter(|_| (1..=ROOM).contains(&revision));
@@ -59,7 +56,7 @@ pub fn place(id: u64) -> Place {
 
 impl Schedule {
     pub fn new(parameters: &Parameters) -> Result<Schedule> {
-        ensure!(parameters.records > 0, "stream needs at least 1 record");
+        require_records("stream", parameters.records, 1)?;
         let pattern = match parameters.schedule.as_str() {
             "append" => Some([Kind::Append; _]),
             "read" => None,
@@ -71,12 +68,17 @@ impl Schedule {
     }
 
     pub fn records(&self) -> RecordCounts {
-        let (groups, rest) = (self.operations / GROUP, self.operations % GROUP);
-        growing(self.loaded, groups * self.appends_before(GROUP) + self.appends_before(rest))
+        let groups = self.operations / GROUP;
+        let rest = self.operations % GROUP;
+        RecordCounts::growing(
+            self.loaded,
+            groups * self.appends_before(GROUP) + self.appends_before(rest),
+        )
     }
 
-    pub fn highest_id(&self) -> u64 {
-        let written = self.pattern.map_or(0, |_| self.operations.div_ceil(GROUP));
+    /// After so many operations.
+    pub fn highest_id(&self, operations: u64) -> u64 {
+        let written = self.pattern.map_or(0, |_| operations.div_ceil(GROUP));
         self.loaded.div_ceil(LENGTH).max(written) * ROOM
     }
 
@@ -105,9 +107,10 @@ impl Schedule {
         let Some(pattern) = self.pattern else {
             return self.at_random(Kind::Read, repetition, number);
         };
-        let (stream, turn) = (1 + number / GROUP, number % GROUP);
-        let (kind, length) =
-            (pattern[turn as usize], self.first_length(stream) + self.appends_before(turn));
+        let stream = 1 + number / GROUP;
+        let turn = number % GROUP;
+        let kind = pattern[turn as usize];
+        let length = self.first_length(stream) + self.appends_before(turn);
         let revision = match kind {
             Kind::Append => length + 1,
             // The end of the stream, which shows the client's own appends.
@@ -117,15 +120,14 @@ impl Schedule {
         Operation { kind, at: Place { stream, revision }, length }
     }
 
-    /// Whether an event is sure to exist, and whether it may.
-    pub fn exists(&self, at: Place, happened: impl Fn(u64) -> [bool; 2]) -> [bool; 2] {
+    pub fn exists(&self, at: Place, happened: impl Fn(u64) -> Happened) -> Happened {
         let Some(earlier) = at.revision.checked_sub(self.first_length(at.stream) + 1) else {
-            return [true; 2];
+            return Happened::Yes;
         };
         let turns = (0..).zip(self.pattern.into_iter().flatten());
         let turn = turns.filter(|(_, kind)| *kind == Kind::Append).nth(earlier as usize);
         let number = turn.map(|(turn, _)| (at.stream - 1) * GROUP + turn);
-        number.filter(|number| *number < self.operations).map_or([false; 2], happened)
+        number.map_or(Happened::No, happened)
     }
 }
 
@@ -156,10 +158,12 @@ mod tests {
                     *real += u64::from(kind == Kind::Append);
                 }
                 assert_eq!(lengths.values().sum::<u64>(), schedule.records().r#final);
-                assert!(lengths.len() as u64 * ROOM <= schedule.highest_id());
-                for at in (1..=schedule.highest_id()).map(place) {
+                assert!(lengths.len() as u64 * ROOM <= schedule.highest_id(operations));
+                for at in (1..=schedule.highest_id(operations)).map(place) {
                     let is_there = at.revision <= lengths.get(&at.stream).copied().unwrap_or(0);
-                    assert_eq!(schedule.exists(at, |_| [true; 2]), [is_there; 2]);
+                    let happened =
+                        |number| if number < operations { Happened::Yes } else { Happened::No };
+                    assert_eq!(schedule.exists(at, happened) == Happened::Yes, is_there);
                     assert_eq!(place(id(at)), at);
                 }
             }

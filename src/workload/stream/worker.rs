@@ -1,13 +1,11 @@
 //! A client at work on streams.
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 
 use super::schedule::{Kind, Operation, Schedule, id};
 use super::{PAGE, Place, StreamClient};
 use crate::measure::{Client, Purpose};
 use crate::model::foreign;
-use crate::workload::Canary;
 use crate::workload::corpus::Record;
 
 pub const KINDS: &[&str] = &["append", "read", "stale"];
@@ -44,10 +42,8 @@ impl<C> Worker<C> {
                 ensure!(kind == Kind::Stale, "the right revision was refused")
             }
             Answer::Events(events) => {
-                let (found, wanted) = (
-                    events.iter().map(|event| event.0),
-                    at.revision..=length.min(at.revision + PAGE - 1),
-                );
+                let found = events.iter().map(|event| event.0);
+                let wanted = at.revision..=length.min(at.revision + PAGE - 1);
                 ensure!(
                     found.clone().eq(wanted.clone()),
                     "the read gave revisions {}, not {wanted:?}",
@@ -101,24 +97,6 @@ impl<C: StreamClient> Client for Worker<C> {
     }
 }
 
-pub struct Appender<C> {
-    pub client: C,
-    pub streams: u64,
-}
-
-#[async_trait(?Send)]
-impl<C: StreamClient> Canary for Appender<C> {
-    async fn write(&mut self) -> Result<()> {
-        self.streams += 1;
-        let (at, mut body) = (Place { stream: self.streams, revision: 1 }, Record::default());
-        ensure!(
-            self.client.append(at, body.fill(0, id(at), VERSION).bytes()).await?,
-            "the append was refused"
-        );
-        Ok(())
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -126,10 +104,8 @@ mod tests {
 
     #[test]
     fn a_read_must_have_its_events_in_order_and_intact() {
-        let file = include_str!("../../../tests/formats/1/postgres/doc-rf3/mixed-crud.json");
-        let parameters = serde_json::from_str::<crate::model::CaseResult>(file).unwrap().parameters;
-        let schedule =
-            Schedule::new(&Parameters { schedule: "read".into(), seed: 7, ..parameters }).unwrap();
+        let parameters = Parameters::new("read", crate::model::Profile::Smoke, 40, 1);
+        let schedule = Schedule::new(&Parameters { seed: 7, ..parameters }).unwrap();
         let mut worker = Worker::new((), schedule, 1);
         let at = |revision| Place { stream: 2, revision };
         worker.operation = Operation { kind: Kind::Read, at: at(18), length: 20 };

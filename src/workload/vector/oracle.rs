@@ -1,5 +1,7 @@
 //! The right answers, by brute force, and the judgement of an answer by them.
 
+use std::sync::Mutex;
+
 use anyhow::{Result, bail, ensure};
 use multiversion::multiversion;
 
@@ -22,6 +24,8 @@ pub struct Oracle {
     pub filtered: bool,
     pub moves: Moves,
     by_question: Vec<Neighbours>,
+    /// By the unmeasured searches, and by the measured.
+    found: [Mutex<Found>; 2],
 }
 
 #[derive(Clone)]
@@ -65,7 +69,8 @@ impl Oracle {
             (first..=last).step_by(BLOCK).map(move |first| ((first..=last).take(BLOCK), version))
         });
         for (ids, version) in blocks {
-            let (mut columns, mut block) = ([[0.0; BLOCK]; DIMENSIONS], Vec::new());
+            let mut columns = [[0.0; BLOCK]; DIMENSIONS];
+            let mut block = Vec::new();
             for (place, id) in ids.enumerate() {
                 let vector = unit(&space.vector(id, version));
                 columns.iter_mut().zip(vector).for_each(|(column, value)| column[place] = value);
@@ -86,7 +91,29 @@ impl Oracle {
             // Lets a cancellation through.
             tokio::task::yield_now().await;
         }
-        Oracle { space, items, moving, filtered, moves: Moves::new(moving), by_question }
+        Oracle {
+            space,
+            items,
+            moving,
+            filtered,
+            moves: Moves::new(moving),
+            by_question,
+            found: Default::default(),
+        }
+    }
+
+    pub fn count(&self, is_measured: bool, more: Found) {
+        let mut sum = self.found[usize::from(is_measured)].lock().expect("no holder can panic");
+        sum.found += more.found;
+        sum.wanted += more.wanted;
+        sum.short += more.short;
+    }
+
+    /// Since the last call.
+    pub fn take_found(&self, is_measured: bool) -> Found {
+        std::mem::take(
+            &mut self.found[usize::from(is_measured)].lock().expect("no holder can panic"),
+        )
     }
 
     pub fn questions(&self) -> u64 {

@@ -3,23 +3,21 @@
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use async_trait::async_trait;
 
-use super::case::Nearest;
-use super::space::{MOVED, Space};
-use super::{Hit, Item, Method, Query, VectorClient, VectorStore};
+use super::oracle::Oracle;
+use super::space::MOVED;
+use super::{Hit, Item, Method, Query, VectorClient};
 use crate::measure::{Client, Purpose};
-use crate::workload::Canary;
-use crate::workload::family::Order;
+use crate::workload::case::QuestionOrder;
 
 pub const KINDS: &[&str] = &["search", "update"];
 /// In `mixed`, the last of every so many operations moves the next vector.
 pub const ROUND: u64 = 20;
 
-pub struct Worker<S: VectorStore> {
-    client: S::Client,
-    case: Arc<Nearest<S>>,
-    order: Order,
+pub struct Worker<C> {
+    client: C,
+    oracle: Arc<Oracle>,
+    order: QuestionOrder,
     is_exact: bool,
     operation: Operation,
 }
@@ -34,29 +32,39 @@ pub enum Answer {
     Affected(u64),
 }
 
-impl<S: VectorStore> Worker<S> {
-    pub fn new(client: S::Client, case: Arc<Nearest<S>>, order: Order, method: Method) -> Self {
-        let operation = Operation::Update(case.oracle.space.item(0, 0));
-        Worker { client, case, order, is_exact: method == Method::Exact, operation }
+pub fn is_move(oracle: &Oracle, number: u64) -> bool {
+    oracle.moving > 0 && number % ROUND == ROUND - 1
+}
+
+impl<C> Worker<C> {
+    pub fn new(client: C, oracle: Arc<Oracle>, order: QuestionOrder, method: Method) -> Self {
+        let operation = Operation::Update(oracle.space.item(0, 0));
+        Worker { client, oracle, order, is_exact: method == Method::Exact, operation }
     }
 }
 
-impl<S: VectorStore> Client for Worker<S> {
+impl<C: VectorClient> Client for Worker<C> {
     type Answer = Answer;
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
-        let (oracle, is_measured) = (&self.case.oracle, purpose == Purpose::Measure);
-        if is_measured && oracle.moving > 0 && number % ROUND == ROUND - 1 {
+        let oracle = &self.oracle;
+        let is_measured = purpose == Purpose::Measure;
+        if is_measured && is_move(oracle, number) {
             let id = 1 + number / ROUND;
-            oracle.moves.send(id);
             self.operation = Operation::Update(oracle.space.item(id, MOVED));
             return 1;
         }
         let question = self.order.question(number);
         let query = oracle.space.query(question, oracle.filtered);
-        self.operation =
-            Operation::Search { question, query, began: oracle.moves.now(), is_measured };
+        self.operation = Operation::Search { question, query, began: 0, is_measured };
         0
+    }
+
+    fn begin(&mut self) {
+        match &mut self.operation {
+            Operation::Search { began, .. } => *began = self.oracle.moves.now(),
+            Operation::Update(item) => self.oracle.moves.send(item.id),
+        }
     }
 
     async fn send(&mut self) -> Result<Answer> {
@@ -69,9 +77,9 @@ impl<S: VectorStore> Client for Worker<S> {
     fn check(&mut self, answer: Answer) -> Result<()> {
         match (&self.operation, answer) {
             (Operation::Search { question, query, began, is_measured }, Answer::Hits(hits)) => {
-                let judged = self.case.oracle.judge(*question, query, &hits, *began);
+                let judged = self.oracle.judge(*question, query, &hits, *began);
                 let judged = judged.with_context(|| format!("query {question}"))?;
-                self.case.count(judged);
+                self.oracle.count(*is_measured, judged);
                 ensure!(
                     !self.is_exact || judged.found == judged.wanted,
                     "query {question} found {} of its {} nearest vectors",
@@ -88,26 +96,10 @@ impl<S: VectorStore> Client for Worker<S> {
             }
             (Operation::Update(Item { id, .. }), Answer::Affected(count)) => {
                 ensure!(count == 1, "the write of vector {id} affected {count} vectors");
-                self.case.oracle.moves.acknowledge(*id);
+                self.oracle.moves.acknowledge(*id);
             }
             _ => unreachable!("an answer is of its operation's kind"),
         }
-        Ok(())
-    }
-}
-
-pub struct Mover<C> {
-    pub client: C,
-    pub space: Space,
-    pub moved: u64,
-}
-
-#[async_trait(?Send)]
-impl<C: VectorClient> Canary for Mover<C> {
-    async fn write(&mut self) -> Result<()> {
-        self.moved += 1;
-        let count = self.client.replace(&self.space.item(self.moved, MOVED)).await?;
-        ensure!(count == 1, "the write affected {count} vectors");
         Ok(())
     }
 }

@@ -1,46 +1,55 @@
-//! Workflows in the shape that `run` knows. Their history on the server is what is read back.
+//! A case of workflows. Their history on the server is what is read back.
 
-use std::cell::RefCell;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use async_trait::async_trait;
 use serde_json::{Value, json};
-use sha2::{Digest as _, Sha256};
+use sha2::{Digest, Sha256};
 
 use super::target::{HttpTarget, body};
-use super::worker::{Opener, judge};
-use super::{Graph, Instance, WorkflowClient, WorkflowStore, labels};
-use crate::measure::{Crew, Fates, Progress, Stage};
+use super::worker::{Worker, Workflow, check_ending, labels};
+use super::{Graph, Instance, WorkflowClient, WorkflowStore};
+use crate::measure::{ClientPool, Happened, Progress, Purpose, WriteOutcomes};
 use crate::model::*;
-use crate::workload::audit::{Digest, Roll};
-use crate::workload::family::growing;
-use crate::workload::sql::Prepared;
-use crate::workload::{Canary, Case, Trial, Workload, first_and_then};
+use crate::workload::readback::{Hash, ReadbackChecker};
+use crate::workload::sql::{self, Prepared};
+use crate::workload::{Case, Shape, Store, Trial, Workload, first_and_then};
 
 const LARGEST_BODY: u32 = 16 << 20;
 /// The server keeps the deadline. The client's own is for a server that has stopped answering.
 const MARGIN: Duration = Duration::from_secs(10);
 
-pub struct Workflows<S>(Arc<S>);
-
-pub struct Shared<S> {
-    pub store: Arc<S>,
-    pub prepared: Prepared,
-    pub options: WorkflowOptions,
-    /// Absent where a script starts the instances.
-    pub graph: Option<Graph>,
-    pub target: Option<HttpTarget>,
-}
+/// A store whose namespaces take their unfinished instances with them.
+struct Durable<S>(S);
 
 struct WorkflowCase<S> {
-    shared: Arc<Shared<S>>,
-    stage: Stage,
-    facts: RefCell<WorkflowFacts>,
+    store: Arc<Durable<S>>,
+    workflow: Arc<Workflow>,
+    facts: Mutex<WorkflowFacts>,
 }
 
-pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
+pub fn workload<S: WorkflowStore>(store: S) -> Workload {
+    let storage = Storage {
+        form: "pg_durable's instances and nodes".into(),
+        indexes: vec!["its own".into()],
+        round_trips_per_operation: 2,
+        note: Some("one round trip starts and commits; in the other, the server polls".into()),
+    };
+    let canary = async |_: &Durable<S>, _: &str| {
+        bail!("workflows run only on a server of the user's, which is never frozen")
+    };
+    Workload::new(storage, Durable(store), WorkflowCase::new, canary)
+}
+
+pub fn usual_scripts() -> Scripts {
+    let options =
+        WorkflowOptions { poll_ms: 1, request_bytes: 1024, response_bytes: 1024, delay_ms: 0 };
+    Scripts { warmup_per_client: 2, workflow: Some(options), ..sql::usual_scripts() }
+}
+
+pub fn shape(parameters: &Parameters) -> Result<Shape> {
     let prepared = Prepared::read(parameters)?;
     let options = prepared.scripts.workflow.context("the case is no workflow")?;
     let is_script = parameters.schedule == "script";
@@ -63,44 +72,18 @@ pub fn admit(parameters: &Parameters) -> Result<RecordCounts> {
         "--request-bytes and --response-bytes are at most {LARGEST_BODY}"
     );
     ensure!((1..=60_000).contains(&options.poll_ms), "--poll-ms must be from 1 to 60000");
-    Ok(growing(0, parameters.operations))
+    let mut shape = prepared.shape("workflow", parameters.operations);
+    shape.stage.timeout += MARGIN;
+    Ok(shape)
 }
 
-impl<S: WorkflowStore> Workflows<S> {
-    pub fn on(store: S) -> Box<dyn Workload> {
-        Box::new(Workflows(Arc::new(store)))
-    }
-}
-
-#[async_trait(?Send)]
-impl<S: WorkflowStore> Workload for Workflows<S> {
-    fn storage(&self) -> Storage {
-        let (form, indexes) = ("pg_durable's instances and nodes".into(), vec!["its own".into()]);
-        let note = Some("one round trip starts and commits; in the other, the server polls".into());
-        Storage { form, indexes, round_trips_per_operation: 2, note }
-    }
-
+impl<S: WorkflowStore> Store for Durable<S> {
     fn copies(&self) -> Vec<String> {
         self.0.copies().into_iter().take(1).collect()
     }
 
-    async fn case(&self, parameters: &Parameters, _: &Progress) -> Result<Box<dyn Case>> {
-        let prepared = Prepared::read(parameters)?;
-        let options = prepared.scripts.workflow.context("the case is no workflow")?;
-        let calls = parameters.schedule.starts_with("http") || prepared.mentions("http_url") > 0;
-        let target = calls.then(|| HttpTarget::start(options)).transpose()?;
-        let stage = prepared.stage("workflow");
-        let mut shared = Shared { store: self.0.clone(), prepared, options, graph: None, target };
-        shared.graph = match parameters.schedule.as_str() {
-            "script" => None,
-            "sql" => Some(Graph::SelectOne),
-            http => shared.post(http == "http-multipart"),
-        };
-        Ok(Box::new(WorkflowCase { shared: shared.into(), stage, facts: RefCell::default() }))
-    }
-
-    async fn canary(&self, _: &str) -> Result<Box<dyn Canary>> {
-        bail!("workflows run only on a server of the user's, which is never frozen")
+    async fn connections(&self, namespace: &str) -> Result<u32> {
+        self.0.connections(namespace).await
     }
 
     async fn remove(&self, namespace: &str) -> Result<()> {
@@ -113,30 +96,39 @@ impl<S: WorkflowStore> Workload for Workflows<S> {
     }
 }
 
-impl<S> Shared<S> {
-    pub fn timeout(&self) -> Duration {
-        Duration::from_micros(self.prepared.scripts.timeout_us)
-    }
+fn post(workflow: &Workflow, multipart: bool) -> Option<Graph> {
+    Some(Graph::Post {
+        url: workflow.target.as_ref()?.url.clone(),
+        body: body(workflow.options.request_bytes),
+        multipart,
+        timeout_seconds: workflow.timeout().as_secs_f64().ceil() as u64,
+    })
+}
 
-    fn post(&self, multipart: bool) -> Option<Graph> {
-        let (url, body) = (self.target.as_ref()?.url.clone(), body(self.options.request_bytes));
-        Some(Graph::Post {
-            url,
-            body,
-            multipart,
-            timeout_seconds: self.timeout().as_secs_f64().ceil() as u64,
-        })
+impl<S> WorkflowCase<S> {
+    async fn new(store: Arc<Durable<S>>, parameters: &Parameters, _: &Progress) -> Result<Self> {
+        let prepared = Prepared::read(parameters)?;
+        let options = prepared.scripts.workflow.context("the case is no workflow")?;
+        let calls = parameters.schedule.starts_with("http") || prepared.mentions("http_url") > 0;
+        let target = calls.then(|| HttpTarget::start(options)).transpose()?;
+        let mut workflow = Workflow { prepared, options, graph: None, target };
+        workflow.graph = match parameters.schedule.as_str() {
+            "script" => None,
+            "sql" => Some(Graph::SelectOne),
+            http => post(&workflow, http == "http-multipart"),
+        };
+        Ok(WorkflowCase { store, workflow: workflow.into(), facts: Mutex::default() })
     }
 
     /// The part of an instance that is known beforehand, and what it must be.
     fn known(&self, instance: &Instance) -> [Value; 2] {
         let output: Value =
             serde_json::from_str(instance.output.as_deref().unwrap_or("")).unwrap_or_default();
-        let (found, expected) = match self.graph {
+        let (found, expected) = match self.workflow.graph {
             Some(Graph::SelectOne) => (output["rows"].clone(), json!([{ "one": 1 }])),
             Some(Graph::Post { .. }) => (
                 json!([output["status"], output["body"]]),
-                json!([200, body(self.options.response_bytes)]),
+                json!([200, body(self.workflow.options.response_bytes)]),
             ),
             None => (Value::Null, Value::Null),
         };
@@ -146,39 +138,26 @@ impl<S> Shared<S> {
 
 #[async_trait(?Send)]
 impl<S: WorkflowStore> Case for WorkflowCase<S> {
-    fn records(&self) -> RecordCounts {
-        growing(0, self.stage.operations)
-    }
-
-    fn writes(&self) -> bool {
-        true
-    }
-
-    fn not_applicable(&self) -> Vec<Phase> {
-        vec![Phase::Index]
-    }
-
-    fn warmup(&self) -> Vec<Stage> {
-        self.shared.prepared.warmup(self.stage)
-    }
-
-    fn measured(&self) -> Stage {
-        self.stage
-    }
-
-    async fn prepare(&self, at: &Trial, progress: &Progress) -> Result<()> {
-        let Shared { store, prepared, options, target, .. } = &*self.shared;
-        self.facts.replace(store.describe().await?);
+    async fn load(&self, at: &Trial) -> Result<()> {
+        let store = &self.store.0;
+        let Workflow { prepared, options, target, .. } = &*self.workflow;
+        let facts = store.describe().await?;
+        *self.facts.lock().expect("no holder can panic") = facts;
         store.create(&at.namespace).await?;
         store.equip(&at.namespace).await?;
-        if let Some((target, trial)) = target.as_ref().zip(self.shared.post(false)) {
+        if let Some((target, trial)) = target.as_ref().zip(post(&self.workflow, false)) {
             store.check_loopback().await?;
             target.enter("check");
-            let ([label, _], timeout) = (labels(&at.namespace), self.shared.timeout());
+            let [label, _] = labels(&at.namespace);
+            let timeout = self.workflow.timeout();
             let mut client = store.connect(&at.namespace, false).await?;
             let call = async {
                 let id = client.start(&trial, &label).await?;
-                judge(&id, client.wait(&id, &label, timeout, options.poll_ms).await?, timeout)
+                check_ending(
+                    &id,
+                    client.wait(&id, &label, timeout, options.poll_ms).await?,
+                    timeout,
+                )
             };
             match call.await {
                 // A call that arrived says nothing against the policy.
@@ -192,67 +171,47 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
             drop(client);
             store.dismiss(&at.namespace).await?;
         }
-        prepared.set_up(&**store, at, progress).await
+        prepared.set_up(store, at).await
     }
 
-    async fn connect(&self, at: &Trial, cpus: usize) -> Result<Crew> {
-        let clients = self.shared.prepared.parameters.clients;
-        Crew::connect(Opener(self.shared.clone(), at.clone()), clients, cpus).await
-    }
-
-    async fn connections(&self, at: &Trial) -> Result<u32> {
-        self.shared.store.connections(&at.namespace).await
-    }
-
-    async fn verify(
-        &self,
-        at: &Trial,
-        _: usize,
-        fates: Option<&Fates>,
-        progress: &Progress,
-    ) -> Result<Readback> {
-        let Stage { split, operations, .. } = self.stage;
-        let count = |surety: usize| {
-            let happened =
-                |number: &u64| fates.is_some_and(|f| f.of(split, operations, *number)[surety]);
-            (0..operations).filter(happened).count() as u64
+    async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
+        let open = async move |at: &Trial| {
+            let session = self.workflow.prepared.session(&self.store.0, at).await?;
+            Ok(Worker::new(session, self.workflow.clone(), at))
         };
-        let (sure, possible) = (count(0), count(1));
-        let (mut roll, mut expected, mut number) =
-            (Roll::new("instance", possible), Digest::default(), 0);
-        let hash = |value: &Value| Sha256::digest(value.to_string()).into();
-        let [_, label] = labels(&at.namespace);
+        at.connect(false, open).await
+    }
+
+    fn kind(&self, at: &Trial, number: u64) -> usize {
+        self.workflow.prepared.choose(at.repetition, Purpose::Measure, number).0
+    }
+
+    async fn findings(&self, at: &Trial, record: &mut Repetition) -> Result<()> {
+        let http = self.workflow.target.iter().flat_map(HttpTarget::take_traffic).collect();
+        let facts = self.facts.lock().expect("no holder can panic").clone();
+        record.workflow = Some(WorkflowFacts { http, ..facts });
+        self.workflow.prepared.findings(&self.store.0, at, record).await
+    }
+
+    async fn readback(&self, at: &Trial, _: usize, writes: &WriteOutcomes) -> Result<Readback> {
+        let sure = writes.count(Happened::Yes);
+        let unsure = writes.count(Happened::Maybe);
+        let hash = |value: &Value| -> Hash { Sha256::digest(value.to_string()).into() };
+        let [_, expected] = self.known(&Instance { status: String::new(), output: None });
+        let allowed = |number| [(number <= sure).then(|| hash(&expected)), Some(hash(&expected))];
+        let mut checker = ReadbackChecker::new("instance", sure + unsure, &at.progress);
+        let mut number = 0;
         let visit = |instance: Instance| {
-            number += 1;
-            let [found, due] = self.shared.known(&instance);
-            expected.add(hash(&due));
-            // One that was not acknowledged has already failed the case, for a better reason.
-            let is_judged = sure == possible || instance.status == "completed";
-            if roll.call(number, Some(hash(&found)), number <= possible)
-                && is_judged
-                && found != due
-            {
-                roll.note_altered(
-                    number,
-                    &format!("gave {}", foreign(format!("{:.200}", found.to_string()))),
-                );
+            // One that was not acknowledged may still be running, or have failed the case already.
+            if unsure == 0 || instance.status == "completed" {
+                number += 1;
+                let [found, _] = self.known(&instance);
+                let gave = || format!("gave {}", foreign(format!("{:.200}", found.to_string())));
+                checker.visit(number, Ok(hash(&found)), allowed, gave);
             }
-            progress.advance();
         };
-        self.shared.store.each_instance(&label, visit).await?;
-        (1..=sure).for_each(|number| roll.require(number));
-        let copy = self.shared.store.copies().swap_remove(0);
-        Ok(Readback { copy, ..roll.finish(expected.finish()) })
-    }
-
-    fn patience(&self) -> Duration {
-        self.shared.timeout() + MARGIN
-    }
-
-    async fn annotate(&self, at: &Trial, record: &mut Repetition) -> Result<()> {
-        let Shared { store, prepared, target, .. } = &*self.shared;
-        let http = target.iter().flat_map(HttpTarget::take_traffic).collect();
-        record.workflow = Some(WorkflowFacts { http, ..self.facts.take() });
-        prepared.annotate(&**store, at, record).await
+        let [_, label] = labels(&at.namespace);
+        self.store.0.each_instance(&label, visit).await?;
+        Ok(checker.finish(allowed).await)
     }
 }

@@ -202,7 +202,6 @@ mod tests {
         for request in [&chunked[..], short, &[b'a'; 70_000], b"\x00\xff\r\n\r\n"] {
             let (_, traffic) = exchange(1, request);
             assert_eq!((traffic.requests, traffic.errors), (0, 1));
-            assert!(traffic.fault(0).is_some());
         }
     }
 }

@@ -5,54 +5,75 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 
-use super::case::Shared;
-use super::{Ending, WorkflowClient, WorkflowStore, labels};
-use crate::measure::{Client, Connector, Purpose, TimedOut};
-use crate::model::foreign;
+use super::target::HttpTarget;
+use super::{Ending, Graph, WorkflowClient};
+use crate::measure::{Client, Purpose, TimedOut};
+use crate::model::{WorkflowOptions, foreign};
 use crate::workload::Trial;
-use crate::workload::sql::Session;
+use crate::workload::sql::{Prepared, Session};
 
-pub struct Opener<S>(pub Arc<Shared<S>>, pub Trial);
+/// What all clients of a case start.
+pub struct Workflow {
+    pub prepared: Prepared,
+    pub options: WorkflowOptions,
+    /// Absent where a script starts the instances.
+    pub graph: Option<Graph>,
+    pub target: Option<HttpTarget>,
+}
 
-pub struct Worker<S: WorkflowStore> {
-    session: Session<S::Client>,
-    case: Arc<Shared<S>>,
+pub struct Worker<C> {
+    session: Session<C>,
+    case: Arc<Workflow>,
     repetition: u32,
     labels: [String; 2],
     script: usize,
     purpose: Purpose,
 }
 
-impl<S: WorkflowStore> Connector for Opener<S> {
-    type Client = Worker<S>;
-    const BLOCKING: bool = false;
+/// Those of the unmeasured and of the measured instances.
+pub fn labels(namespace: &str) -> [String; 2] {
+    [format!("{namespace}_warmup"), namespace.into()]
+}
 
-    async fn connect(&self) -> Result<Worker<S>> {
-        let Opener(case, at) = self;
-        let mut session = case.prepared.session(&*case.store, at).await?;
+impl Workflow {
+    pub fn timeout(&self) -> Duration {
+        Duration::from_micros(self.prepared.scripts.timeout_us)
+    }
+}
+
+impl<C: WorkflowClient> Worker<C> {
+    pub fn new(mut session: Session<C>, case: Arc<Workflow>, at: &Trial) -> Self {
         session.define("timeout_seconds", case.timeout().as_secs_f64().ceil());
         session.define("poll_ms", case.options.poll_ms);
         session.define("request_bytes", case.options.request_bytes);
         case.target.iter().for_each(|target| session.define("http_url", &target.url));
-        let (case, labels, repetition) = (case.clone(), labels(&at.namespace), at.repetition);
-        Ok(Worker { session, case, repetition, labels, script: 0, purpose: Purpose::Rehearse })
+        let labels = labels(&at.namespace);
+        Worker {
+            session,
+            case,
+            repetition: at.repetition,
+            labels,
+            script: 0,
+            purpose: Purpose::Rehearse,
+        }
     }
 }
 
-impl<S: WorkflowStore> Client for Worker<S> {
+impl<C: WorkflowClient> Client for Worker<C> {
     type Answer = (String, Ending);
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
         let phase = if purpose == Purpose::Measure { "measure" } else { "warmup" };
         self.case.target.iter().for_each(|target| target.enter(phase));
-        let key = [self.repetition.into(), purpose as u64, number];
-        (self.script, self.purpose) = (self.case.prepared.choose(&mut self.session, key), purpose);
+        self.purpose = purpose;
+        (self.script, self.session.random) =
+            self.case.prepared.choose(self.repetition, purpose, number);
         self.script
     }
 
     async fn send(&mut self) -> Result<Self::Answer> {
-        let (case, label) =
-            (&*self.case, &self.labels[usize::from(self.purpose == Purpose::Measure)]);
+        let case = &*self.case;
+        let label = &self.labels[usize::from(self.purpose == Purpose::Measure)];
         let deadline = Instant::now() + case.timeout();
         let id = match &case.graph {
             Some(graph) => self.session.client.start(graph, label).await?,
@@ -70,11 +91,11 @@ impl<S: WorkflowStore> Client for Worker<S> {
     }
 
     fn check(&mut self, (id, ending): Self::Answer) -> Result<()> {
-        judge(&id, ending, self.case.timeout())
+        check_ending(&id, ending, self.case.timeout())
     }
 }
 
-pub fn judge(id: &str, ending: Ending, timeout: Duration) -> Result<()> {
+pub fn check_ending(id: &str, ending: Ending, timeout: Duration) -> Result<()> {
     // A script may have captured anything as the id.
     let id = || foreign(id);
     match ending {

@@ -70,9 +70,11 @@ impl History {
 
     /// For a read that began at this tick and has ended by now.
     pub fn view(&self, record: u64, began: u64) -> View {
-        let (writes, mut view) = (self.writes.get(&record), Vec::new());
+        let writes = self.writes.get(&record);
+        let mut view = Vec::new();
         for writes in writes.into_iter().flat_map(|all| all.chunk_by(|a, b| a.slot == b.slot)) {
-            let (slot, is_gone) = (writes[0].slot, overwritten(writes, began));
+            let slot = writes[0].slot;
+            let is_gone = overwritten(writes, began);
             view.extend(writes.iter().all(|write| write.ended > began).then_some((slot, 0)));
             let standing = writes.iter().filter(|write| !is_gone(write));
             view.extend(standing.map(|write| (slot, write.version)));
@@ -94,7 +96,8 @@ impl History {
         self.clock += 1;
         let writes = self.writes.get_mut(&record).into_iter().flatten();
         for write in writes.filter(|write| (write.slot, write.version) == (slot, version)) {
-            (write.began, write.ended) = (write.began.max(began), write.ended.min(self.clock));
+            write.began = write.began.max(began);
+            write.ended = write.ended.min(self.clock);
         }
     }
 }
@@ -151,7 +154,8 @@ mod tests {
     #[test]
     fn a_slow_write_that_was_read_does_not_hide_the_loss_of_a_later_one() {
         let mut history = History::default();
-        let (slow, read) = (history.begin(Some((SLOT, 1))), history.begin(None));
+        let slow = history.begin(Some((SLOT, 1)));
+        let read = history.begin(None);
         assert!(history.saw(SLOT, 1, read));
         history.end(read, None);
         let later = history.begin(Some((SLOT, 2)));
@@ -173,9 +177,11 @@ mod tests {
 
     #[test]
     fn a_register_that_keeps_every_write_is_never_doubted() {
-        let (mut history, mut random) = (History::default(), Random::new(&[1729]));
+        let mut history = History::default();
+        let mut random = Random::new(&[1729]);
         // Each client begins, takes effect and ends, with any others' steps in between.
-        let (mut clients, mut stored) = ([(0, 0, None, 0); 8], 0);
+        let mut clients = [(0, 0, None, 0); 8];
+        let mut stored = 0;
         for number in 1..100_000 {
             let (step, began, write, seen) = &mut clients[random.below(8) as usize];
             match (*step % 3, *write) {

@@ -56,7 +56,8 @@ impl Spec {
         number: u64,
         random: &mut Random,
     ) -> u64 {
-        let (count, old) = (live.end - live.start, loaded - live.start);
+        let count = live.end - live.start;
+        let old = loaded - live.start;
         let place = match self.requests {
             Requests::Uniform => random.below(old),
             Requests::Sequential => number % old,
@@ -96,7 +97,8 @@ mod tests {
     }
 
     fn chi_squared(text: &str, weight: impl Fn(u64) -> f64) -> f64 {
-        let (spec, mut counts) = (spec(text), [0.0; RECORDS as usize]);
+        let spec = spec(text);
+        let mut counts = [0.0; RECORDS as usize];
         for number in 0..DRAWS {
             let record =
                 spec.aim(0..RECORDS, RECORDS, 0, number, &mut Random::new(&[1729, number]));

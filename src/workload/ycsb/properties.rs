@@ -44,9 +44,14 @@ pub fn builtin(name: &str) -> Option<Vec<(String, String)>> {
     )))
 }
 
+pub fn usual_properties(letter: &str) -> Option<BTreeMap<String, String>> {
+    Properties::of(builtin(letter)?).ok().map(|properties| properties.work)
+}
+
 /// Java's format: a name ends at `=`, `:` or a space, and a last backslash joins the next line.
 pub fn pairs(text: &str) -> Vec<(String, String)> {
-    let (mut pairs, mut joined) = (Vec::new(), String::new());
+    let mut pairs = Vec::new();
+    let mut joined = String::new();
     for line in text.replace("\r\n", "\n").split(['\n', '\r']).map(str::trim).chain([""]) {
         if joined.is_empty() && (line.is_empty() || line.starts_with(['#', '!'])) {
             continue;

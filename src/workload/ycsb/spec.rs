@@ -89,10 +89,6 @@ pub fn scans(properties: &BTreeMap<String, String>) -> bool {
     Spec::read(properties).is_ok_and(|spec| spec.has(Kind::Scan))
 }
 
-pub fn only_reads(properties: &BTreeMap<String, String>) -> bool {
-    Spec::read(properties).is_ok_and(|spec| !spec.writes())
-}
-
 struct Reader<'a>(&'a BTreeMap<String, String>);
 
 impl Reader<'_> {
@@ -110,7 +106,8 @@ impl Reader<'_> {
     }
 
     fn word(&self, name: &str, words: &[&'static str]) -> Result<&'static str> {
-        let (last, others) = (words[words.len() - 1], words[..words.len() - 1].join(", "));
+        let last = words[words.len() - 1];
+        let others = words[..words.len() - 1].join(", ");
         let found = words.iter().copied().find(|word| *word == self.text(name));
         found.with_context(|| format!("{name} must be {others} or {last}"))
     }
@@ -119,7 +116,8 @@ impl Reader<'_> {
 impl Spec {
     pub fn read(properties: &BTreeMap<String, String>) -> Result<Spec> {
         let of = Reader(properties);
-        let (count, prefix) = (of.number("fieldcount", 1..=1000u64)?, of.text("fieldnameprefix"));
+        let count = of.number("fieldcount", 1..=1000u64)?;
+        let prefix = of.text("fieldnameprefix");
         ensure!(
             prefix.len() <= 40
                 && prefix.starts_with(|c: char| c.is_ascii_alphabetic())

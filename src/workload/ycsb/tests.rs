@@ -1,10 +1,12 @@
 use std::sync::{Arc, Mutex};
 
+use anyhow::Result;
+
+use super::case::YcsbCase;
 use super::worker::Worker;
 use super::*;
 use crate::measure::{Client, Progress, Purpose};
 use crate::model::{Parameters, Profile};
-use crate::workload::family::Family;
 
 /// Notes what it is asked, and holds nothing.
 #[derive(Clone, Default)]
@@ -52,49 +54,16 @@ impl RowClient for Calls {
     }
 }
 
-impl Store for Calls {
-    fn copies(&self) -> Vec<String> {
-        unreachable!()
-    }
-
-    async fn connections(&self, _: &str) -> Result<u32> {
-        unreachable!()
-    }
-
-    async fn remove(&self, _: &str) -> Result<()> {
-        unreachable!()
-    }
-}
-
-impl RowStore for Calls {
-    type Client = Calls;
-
-    fn storage(&self) -> Storage {
-        unreachable!()
-    }
-
-    async fn load(&self, _: &str, _: bool, _: impl Iterator<Item = (String, Row)>) -> Result<()> {
-        unreachable!()
-    }
-
-    async fn connect(&self, _: &str, _: bool) -> Result<Calls> {
-        unreachable!()
-    }
-
-    async fn scan(&self, _: &str, _: usize, _: impl FnMut(&str, Result<Row>)) -> Result<()> {
-        unreachable!()
-    }
-}
-
 /// Only `send` is timed.
 #[tokio::test]
 async fn rows_are_encoded_before_the_clock_starts_and_decoded_after_it_stops() {
     let mix = "readproportion=0\nupdateproportion=0\nreadmodifywriteproportion=1";
     let ycsb = Some(Properties::of(pairs(mix)).unwrap().work);
     let parameters = Parameters { ycsb, ..Parameters::new("f", Profile::Smoke, 5, 1) };
-    let (calls, (progress, _changes)) = (Calls::default(), Progress::new());
-    let core = Core::foresee(Arc::new(calls.clone()), &parameters, &progress).await.unwrap();
-    let mut worker = Worker::new(calls.clone(), Arc::new(core), 1);
+    let calls = Calls::default();
+    let (progress, _changes) = Progress::new();
+    let case = YcsbCase::new(Arc::new(()), &parameters, &progress).await.unwrap();
+    let mut worker = Worker::new(calls.clone(), case.oracle, 1);
 
     worker.prepare(Purpose::Measure, 0);
     assert_eq!(calls.take(), ["encode"]);

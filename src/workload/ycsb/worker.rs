@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
-use super::case::Core;
 use super::history::{EXISTS, Slot};
+use super::oracle::Oracle;
 use super::spec::Kind;
-use super::{Row, RowClient, RowStore, Undecoded};
+use super::{Row, RowClient, Undecoded};
 use crate::measure::{Client, Purpose};
 use crate::workload::random::Random;
 
@@ -16,9 +16,9 @@ pub const REHEARSAL: [Kind; 4] = [Kind::Insert, Kind::Update, Kind::Read, Kind::
 /// Above any record of a workload.
 const FIRST_REHEARSED: u64 = 1 << 40;
 
-pub struct Worker<S: RowStore> {
-    client: S::Client,
-    core: Arc<Core<S>>,
+pub struct Worker<C> {
+    client: C,
+    oracle: Arc<Oracle>,
     repetition: u32,
     next: Option<Operation>,
 }
@@ -43,27 +43,30 @@ pub struct Answer {
     affected: Option<u64>,
 }
 
-impl<S: RowStore> Worker<S> {
-    pub fn new(client: S::Client, core: Arc<Core<S>>, repetition: u32) -> Self {
-        Worker { client, core, repetition, next: None }
+impl<C> Worker<C> {
+    pub fn new(client: C, oracle: Arc<Oracle>, repetition: u32) -> Self {
+        Worker { client, oracle, repetition, next: None }
     }
 }
 
-impl<S: RowStore> Client for Worker<S> {
+impl<C: RowClient> Client for Worker<C> {
     type Answer = Answer;
 
     fn prepare(&mut self, purpose: Purpose, number: u64) -> usize {
-        let (core, spec, counts) = (&*self.core, &self.core.spec, self.core.counts);
+        let oracle = &*self.oracle;
+        let spec = &self.oracle.spec;
+        let counts = self.oracle.counts;
         let kind = match purpose {
-            Purpose::Measure => spec.kind(core.seed, number),
+            Purpose::Measure => spec.kind(oracle.seed, number),
             Purpose::Rehearse => REHEARSAL[number as usize % REHEARSAL.len()],
             Purpose::Warm => Kind::Read,
         };
-        let mut random = Random::new(&[core.seed, self.repetition.into(), purpose as u64, number]);
+        let mut random =
+            Random::new(&[oracle.seed, self.repetition.into(), purpose as u64, number]);
         let choices = if purpose == Purpose::Rehearse { 1 } else { spec.fields.len() as u64 };
         let [read, written] = [(); 2].map(|()| random.below(choices) as usize);
 
-        let mut state = core.state();
+        let mut state = oracle.state();
         let record = match kind {
             _ if purpose == Purpose::Rehearse => FIRST_REHEARSED + number / REHEARSAL.len() as u64,
             Kind::Insert => {
@@ -88,15 +91,22 @@ impl<S: RowStore> Client for Worker<S> {
         let write = match kind {
             Kind::Read | Kind::Scan => None,
             Kind::Insert | Kind::Delete => Some(((record, EXISTS), 1)),
-            _ => Some(((record, core.slot(written)), number + 1)),
+            _ => Some(((record, oracle.slot(written)), number + 1)),
         };
-        let began = state.history.begin(write);
         drop(state);
+        let key = spec.key(record);
+        if (kind, purpose) == (Kind::Insert, Purpose::Measure) {
+            oracle
+                .records
+                .write()
+                .expect("no holder can panic")
+                .insert(key.as_str().into(), record);
+        }
 
         let row = match kind {
-            Kind::Insert => core.row(record, None, 0),
+            Kind::Insert => oracle.row(record, None, 0),
             Kind::Update | Kind::ReadModifyWrite => {
-                core.row(record, (!spec.write_all).then_some(written), number + 1)
+                oracle.row(record, (!spec.write_all).then_some(written), number + 1)
             }
             _ => Row::new(),
         };
@@ -106,21 +116,27 @@ impl<S: RowStore> Client for Worker<S> {
         self.next = Some(Operation {
             kind,
             record,
-            key: spec.key(record),
+            key,
             only: (!spec.read_all).then_some(read),
             row,
             write,
             scan_length: spec.scan_lengths.draw(&mut random),
-            began,
+            began: 0,
         });
         kind as usize
+    }
+
+    fn begin(&mut self) {
+        if let Some(next) = &mut self.next {
+            next.began = self.oracle.state().history.begin(next.write);
+        }
     }
 
     async fn send(&mut self) -> Result<Answer> {
         let Operation { kind, key, only, row, scan_length, .. } =
             self.next.as_ref().context("no operation")?;
-        let (client, field) =
-            (&mut self.client, only.map(|field| self.core.spec.fields[field].as_str()));
+        let client = &mut self.client;
+        let field = only.map(|field| self.oracle.spec.fields[field].as_str());
         let exchange = async {
             let mut answer = Answer::default();
             if matches!(kind, Kind::Read | Kind::ReadModifyWrite) {
@@ -147,13 +163,13 @@ impl<S: RowStore> Client for Worker<S> {
             self.next.take().context("no operation")?;
         if let Some(found) = read {
             let checked = found().and_then(|row| {
-                self.core.check_read(record, only, &row.context("is missing")?, began)
+                self.oracle.check_read(record, only, &row.context("is missing")?, began)
             });
             checked.with_context(|| key.clone())?;
         }
         if let Some(found) = scanned {
             let checked = found()
-                .and_then(|found| self.core.check_scan(record, scan_length, only, &found, began));
+                .and_then(|found| self.oracle.check_scan(record, scan_length, only, &found, began));
             checked.with_context(|| format!("from {key}"))?;
         }
         ensure!(
@@ -161,7 +177,7 @@ impl<S: RowStore> Client for Worker<S> {
             "the write of {key} affected {} records",
             affected.unwrap_or(0)
         );
-        let mut state = self.core.state();
+        let mut state = self.oracle.state();
         state.history.end(began, write);
         state.unacknowledged_inserts.remove(&record);
         Ok(())

@@ -1,0 +1,140 @@
+//! What a database's folder implements.
+
+use std::error::Error;
+
+use anyhow::{Result, bail};
+use async_trait::async_trait;
+
+use super::{Demand, Endpoints, Settings};
+use crate::model::{Durability, Family, INVENTORY, Member, Scripts, Server, Sizing};
+use crate::runtime::{Network, Node, Slot};
+use crate::workload::{Feature, Workload};
+
+pub type Cause<'a> = &'a (dyn Error + 'static);
+
+pub struct Info {
+    pub name: &'static str,
+    pub about: &'static str,
+    /// Whether `--target all` has it.
+    pub is_in_all: bool,
+    /// Whether its adapter marks as foreign what its messages quote from a server.
+    pub marks_foreign_text: bool,
+    /// Each with the reason.
+    pub lacks: &'static [(Feature, &'static str)],
+}
+
+/// Binds a family to a database. It connects to nothing yet.
+pub type Opener = fn(&Endpoints) -> Result<Workload>;
+
+pub enum Support {
+    Yes(Opener),
+    /// The pinned build lacks it for this reason, but a server of the user's may have it.
+    Extension(Opener, &'static str),
+    /// The same where dbassay has no adapter either.
+    NotInBuild(&'static str),
+    Never(&'static str),
+    NotImplemented,
+}
+
+impl Info {
+    pub const fn new(name: &'static str, about: &'static str) -> Info {
+        Info { name, about, is_in_all: true, marks_foreign_text: true, lacks: &[] }
+    }
+}
+
+#[async_trait(?Send)]
+pub trait Database {
+    fn info(&self) -> Info;
+    /// Absent for an embedded database.
+    fn topology(&self) -> Option<&dyn Topology>;
+    /// Asks the database about itself.
+    async fn observe(&self, endpoints: &Endpoints) -> Result<Observation>;
+    /// Only for the families with a client trait of their own. The others build on `Doc` and `Query`.
+    fn support(&self, family: Family) -> Support;
+
+    /// Refuses a bad `--url` without connecting, and without repeating it.
+    fn check_url(&self, _url: &str) -> Result<()> {
+        bail!("{} cannot be measured by --url", self.info().name)
+    }
+
+    /// What the work would damage on a server of the user's, each in a plain sentence that says
+    /// what to do instead. It is asked before the first write, and must itself leave no trace.
+    async fn hazards(&self, _site: &Endpoints, _demand: &Demand<'_>) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    /// Finishes what a load has left the server to do. Only dbassay's own nodes are asked.
+    async fn settle(&self, _site: &Endpoints) -> Result<()> {
+        Ok(())
+    }
+
+    /// Why the writes in a namespace may have lacked the guarantee that the server's settings give.
+    async fn doubt(
+        &self,
+        _site: &Endpoints,
+        _namespace: &str,
+        _scripts: Option<&Scripts>,
+    ) -> Result<Option<String>> {
+        Ok(None)
+    }
+
+    /// For every error of its driver, a code or kind with no free text in it. That may be signed.
+    fn error_code(&self, _cause: Cause) -> Option<String> {
+        None
+    }
+
+    /// Asks a server for what only some builds have. Returns why it cannot do the family's work.
+    async fn missing(&self, _site: &Endpoints, _family: Family) -> Result<Option<String>> {
+        Ok(None)
+    }
+}
+
+impl dyn Database + '_ {
+    pub fn name(&self) -> &'static str {
+        self.info().name
+    }
+}
+
+/// How a database's nodes are run, in any runtime.
+#[async_trait(?Send)]
+pub trait Topology {
+    /// The name of its lock under `images/`.
+    fn image(&self) -> &'static str;
+    /// The server's file, which `--programs` must hold.
+    fn program(&self) -> &'static str;
+    /// Whether the survivors choose a new leader.
+    fn elects(&self) -> bool {
+        false
+    }
+    fn network(&self) -> Network {
+        Network::Apart
+    }
+    /// How long the nodes may take to form their cluster.
+    fn ready_seconds(&self) -> u64 {
+        INVENTORY.timing.ready_seconds
+    }
+    /// The settings that follow from a node's memory and the number of clients.
+    fn sizing(&self, memory_bytes: u64, clients: u32) -> Vec<Sizing>;
+    fn nodes(&self, slots: &[Slot], password: &str, sizing: &[Sizing]) -> Vec<Node>;
+    /// Succeeds once all nodes answer and form one cluster. It is asked again and again.
+    async fn ready(&self, endpoints: &Endpoints) -> Result<()>;
+    /// The same after a fault, when any node may lead. It must not help them.
+    async fn recovered(&self, endpoints: &Endpoints) -> Result<()> {
+        self.ready(endpoints).await
+    }
+    /// The beginnings of the names that dbassay sets itself. Absent if nothing can be `--set`.
+    fn reserved(&self) -> Option<&'static [&'static str]>;
+    /// What the server reports for each of the settings, unless it reports none at all.
+    async fn read_back(&self, _site: &Endpoints, _asked: &Settings) -> Result<Option<Settings>> {
+        Ok(None)
+    }
+}
+
+pub struct Observation {
+    pub server: Server,
+    /// Our own nodes go by their slots' names.
+    pub members: Vec<Member>,
+    pub durability: Durability,
+    /// Changes whenever a follower drops out, even if it comes back.
+    pub links: Vec<String>,
+}

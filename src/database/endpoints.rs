@@ -1,0 +1,37 @@
+//! Where a database is.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use crate::runtime::Slot;
+
+/// It holds secrets, so it cannot be printed or serialised.
+#[derive(Clone)]
+pub enum Endpoints {
+    /// Nodes that dbassay started, with a password made for them.
+    Nodes {
+        slots: Vec<Slot>,
+        password: String,
+        /// From `--set`.
+        settings: Settings,
+        /// Whether they will be killed, so that any of them must be able to lead.
+        under_fault: bool,
+    },
+    /// A server of the user's.
+    Url(String),
+    /// The folder of an embedded database.
+    Folder(PathBuf),
+}
+
+impl Endpoints {
+    /// The same nodes, with another as the one that clients talk to.
+    pub fn through(&self, node: usize) -> Endpoints {
+        let mut endpoints = self.clone();
+        if let Endpoints::Nodes { slots, .. } = &mut endpoints {
+            slots.rotate_left(node);
+        }
+        endpoints
+    }
+}
+
+pub type Settings = BTreeMap<String, String>;

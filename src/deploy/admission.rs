@@ -1,0 +1,121 @@
+//! Admits a cell: the database is ready, and on three nodes a write needs a second one.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::FutureExt;
+use tokio::time::timeout;
+
+use super::deployed::Deployed;
+use super::deployment::{Needs, explain};
+use super::{guarantee, settings};
+use crate::database::Endpoints;
+use crate::judge::check_replication;
+use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
+use crate::runtime::{Runtime, node_name};
+use crate::workload::Record;
+
+const UNREPLICATED: &str =
+    "a write was acknowledged while both followers were frozen, so replication is asynchronous";
+
+pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecord) -> Result<()> {
+    deployed.ready(deployed.step_timeout()).await?;
+    let observed = deployed.observe().await?;
+    let members = observed.members.clone();
+    *record = guarantee::confirm(record, observed)?;
+    record.membership = Some(published(deployed, &members));
+    settings::read_back(deployed, record).await?;
+    if let Some(runtime) = deployed.deployment.runtime.as_ref().filter(|_| record.hosts.is_empty())
+    {
+        record.hosts = deployed.step(runtime.hosts().map(Ok)).await?;
+    }
+    if !record.cell.is_replicated() {
+        explain(record, &["quorum_control", "repetitions.copies"], "an rf1 cell asks for one copy");
+        return Ok(());
+    }
+    let cell = record.cell.clone();
+    ensure!(
+        members.len() == cell.nodes,
+        "{cell} needs {} nodes, and the server reports {}",
+        cell.nodes,
+        members.len()
+    );
+    if deployed.workload.copies.len() < cell.nodes {
+        explain(
+            record,
+            &["repetitions.copies"],
+            "--url does not name every follower, so not all were read back",
+        );
+    }
+    match &deployed.deployment.runtime {
+        Some(runtime) => control(deployed, runtime.as_ref(), &members, needs, record).await?,
+        None => explain(
+            record,
+            &["quorum_control"],
+            "a server that dbassay did not start is never frozen",
+        ),
+    }
+    // A fault goes on, to show what a weaker guarantee loses.
+    if needs.fault.is_some() { Ok(()) } else { check_replication(record) }
+}
+
+/// A server of the user's calls its members by the user's names.
+fn published(deployed: &Deployed<'_>, members: &[Member]) -> Vec<Member> {
+    let ours = &deployed.workload.copies;
+    let mut members = members.to_vec();
+    for (number, member) in members.iter_mut().enumerate() {
+        if matches!(deployed.endpoints, Endpoints::Url(_)) && !ours.contains(&member.name) {
+            member.name = format!("{}-{number}", member.role);
+        }
+    }
+    members
+}
+
+async fn control(
+    deployed: &Deployed<'_>,
+    runtime: &dyn Runtime,
+    members: &[Member],
+    needs: Needs,
+    record: &mut CellRecord,
+) -> Result<()> {
+    let follows = |node: &usize| {
+        members.iter().any(|m| m.role == Role::Follower && m.name == node_name(*node))
+    };
+    let followers: Vec<usize> = (0..deployed.deployment.nodes).filter(follows).collect();
+    ensure!(
+        followers.len() + 1 == members.len(),
+        "the followers are not the nodes that were started"
+    );
+    let namespace = deployed.new_namespace();
+    let frozen_for = Duration::from_secs(INVENTORY.timing.freeze_seconds);
+    let trial = async {
+        let mut writer = deployed.workload.store.canary(&namespace).await?;
+        let mut write = async move |id| {
+            let count = writer.write(id, Record::default().fill(0, id, 1)).await?;
+            ensure!(count == 1, "the write affected {count} records");
+            Ok(())
+        };
+        write(1).await.context("a replicated write failed")?;
+        for &node in &followers {
+            runtime.set_frozen(node, true).await?;
+        }
+        let acknowledged = matches!(timeout(frozen_for, write(2)).await, Ok(Ok(())));
+        // The first turn's stays, since cases have been judged by it.
+        let first = record.quorum_control.get_or_insert(QuorumControl {
+            frozen: followers.iter().copied().map(node_name).collect(),
+            frozen_seconds: frozen_for.as_secs_f64(),
+            acknowledged_while_frozen: acknowledged,
+        });
+        for &node in &followers {
+            runtime.set_frozen(node, false).await?;
+        }
+        let goes_on = needs.fault.is_some() && first.acknowledged_while_frozen;
+        ensure!(!acknowledged || goes_on, UNREPLICATED);
+        Ok(write)
+    };
+    let mut write = deployed.step(trial).await.context("the quorum control failed")?;
+    deployed.ready(deployed.step_timeout()).await?;
+    deployed.step(write(3)).await.context("a replicated write failed after the thaw")?;
+    drop(write);
+    deployed.remove_namespace(&namespace).await
+}

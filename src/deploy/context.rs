@@ -1,0 +1,46 @@
+//! What every part of a run needs.
+
+use std::path::PathBuf;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::measure::Progress;
+use crate::model::{Plan, PlannedCell, foreign};
+use crate::plan::Setup;
+use crate::runtime::{self, Engine};
+
+pub struct RunContext<'a> {
+    pub setup: &'a Setup<'a>,
+    pub plan: &'a Plan,
+    pub progress: &'a Progress,
+    /// The run's folder.
+    pub output: PathBuf,
+    /// Cancelled by a signal.
+    pub stop: &'a CancellationToken,
+}
+
+impl RunContext<'_> {
+    /// Where scratch folders are made.
+    pub fn data_parent(&self) -> PathBuf {
+        self.setup.options.data_dir.clone().unwrap_or_else(runtime::default_data_folder)
+    }
+
+    pub fn namespace_prefix(&self) -> String {
+        format!("dbassay_{}_", self.plan.run.replace('-', "_"))
+    }
+
+    /// The only way for an error to get into a result.
+    pub fn describe(&self, error: &anyhow::Error) -> String {
+        let text = Engine::without_addresses(
+            self.setup.engines.iter(),
+            self.setup.registry.describe(error),
+        );
+        let marks = |cell: &PlannedCell| {
+            self.setup
+                .registry
+                .named(cell.database())
+                .is_ok_and(|found| found.info().marks_foreign_text)
+        };
+        if self.plan.cells.iter().all(marks) { text } else { foreign(text) }
+    }
+}

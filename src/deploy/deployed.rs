@@ -1,0 +1,215 @@
+//! A deployed database with its workload: readiness, deadlines and namespaces.
+
+use std::cell::{Cell, OnceCell};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use tokio::time::{Instant, sleep, timeout_at};
+use tokio_util::sync::CancellationToken;
+
+use super::context::RunContext;
+use super::deployment::Deployment;
+use crate::database::{Database, Demand, Endpoints, Observation, Topology};
+use crate::measure::{ClientPool, Measured, Progress, Stage};
+use crate::model::{Family, INVENTORY, Parameters, Repetition};
+use crate::plan::refuse_hazards;
+use crate::workload::{Shape, Trial, Workload};
+
+/// More operations a second than any server of a user's is likely to take.
+const HIGHEST_RATE: f64 = 1e6;
+
+pub struct Deployed<'a> {
+    pub run: &'a RunContext<'a>,
+    pub database: &'a dyn Database,
+    pub deployment: &'a Deployment,
+    pub workload: &'a Workload,
+    pub endpoints: &'a Endpoints,
+    /// Cancelled by a signal, or by the death of a node.
+    pub stop: CancellationToken,
+    /// How many CPUs the client has.
+    pub cpus: usize,
+    /// The size of the largest case, since unmeasured steps take longer with more data.
+    pub records: u64,
+    /// The first reason found to doubt the guarantee.
+    pub doubt: OnceCell<String>,
+    /// Whether the server has yet to have its long first warm-up.
+    pub is_cold: Cell<bool>,
+}
+
+impl Deployed<'_> {
+    pub fn step_timeout(&self) -> Duration {
+        let topology = self.database.topology();
+        let ready = topology.map_or(INVENTORY.timing.ready_seconds, Topology::ready_seconds);
+        let seconds = ready + self.records / 10_000;
+        Duration::from_secs(if self.run.setup.machine.emulated { seconds * 10 } else { seconds })
+    }
+
+    /// An index build shows no progress, and may rewrite every record on every node.
+    pub fn index_timeout(&self) -> Duration {
+        self.step_timeout() + Duration::from_millis(self.records * 10)
+    }
+
+    /// Runs an unmeasured step, which a stop ends at once and a lack of progress in the end.
+    pub async fn step<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.within(self.step_timeout(), work).await
+    }
+
+    pub async fn within<T>(
+        &self,
+        limit: Duration,
+        work: impl Future<Output = Result<T>>,
+    ) -> Result<T> {
+        tokio::select! {
+            biased;
+            () = self.stop.cancelled() => bail!("stopped"),
+            done = work => done,
+            () = stalled(self.run.progress, limit) => bail!("no progress for {limit:?}"),
+        }
+    }
+
+    pub async fn perform(
+        &self,
+        pool: &mut ClientPool,
+        stage: Stage,
+        record: &mut Repetition,
+    ) -> Result<Measured> {
+        ensure!(!self.stop.is_cancelled(), "stopped");
+        pool.run(stage, record, self.run.progress, &self.stop).await
+    }
+
+    /// Waits for our own nodes to form their cluster.
+    pub async fn ready(&self, limit: Duration) -> Result<()> {
+        let Some(topology) = self.database.topology().filter(|_| self.deployment.nodes > 0) else {
+            return Ok(());
+        };
+        self.until(limit, async || topology.ready(self.endpoints).await).await
+    }
+
+    /// Asks the nodes again and again, and in the end fails with their logs.
+    pub async fn until(&self, limit: Duration, ask: impl AsyncFn() -> Result<()>) -> Result<()> {
+        let deadline = Instant::now() + limit;
+        let mut last = anyhow!("no answer");
+        let poll = async {
+            while let Err(error) = ask().await {
+                last = error;
+                sleep(Duration::from_millis(100)).await;
+            }
+        };
+        if self
+            .stop
+            .run_until_cancelled(timeout_at(deadline, poll))
+            .await
+            .context("stopped")?
+            .is_ok()
+        {
+            return Ok(());
+        }
+        let mut logs = String::new();
+        for node in 0..self.deployment.nodes {
+            logs += &self.deployment.log_end(node).await;
+        }
+        bail!("the database was not ready within {limit:?}: {last:#}{logs}")
+    }
+
+    /// Whether the database can go on, whoever started it.
+    pub async fn health(&self, limit: Duration) -> Result<()> {
+        self.ready(limit).await?;
+        self.observe().await.map(drop).context("the database no longer answers")
+    }
+
+    pub async fn observe(&self) -> Result<Observation> {
+        self.step(self.database.observe(self.endpoints)).await
+    }
+
+    /// Asks a server of the user's again what a case would damage, since a server changes, and so
+    /// does a search's work. Returns how many operations it has room for, where that has a limit.
+    pub async fn room_for(
+        &self,
+        family: Family,
+        case: &Parameters,
+        shape: &Shape,
+    ) -> Result<Option<u64>> {
+        if !matches!(self.endpoints, Endpoints::Url(_)) {
+            return Ok(None);
+        }
+        let growing = case.timed().filter(|_| shape.grows());
+        let most = growing.map_or(0.0, |time| time.as_secs_f64() * HIGHEST_RATE) as u64;
+        let mut rounds = most.div_ceil(case.operations.max(1)).max(1);
+        loop {
+            let demand = Demand::of(family, vec![case], rounds)?;
+            let hazards = self.step(self.database.hazards(self.endpoints, &demand)).await;
+            let hazards = hazards.context("cannot tell whether the case would harm the server")?;
+            if hazards.is_empty() || rounds == 1 {
+                refuse_hazards("the case", hazards)?;
+                return Ok(growing.map(|_| rounds * case.operations));
+            }
+            rounds /= 2;
+        }
+    }
+
+    /// A repetition in a namespace of its own, unless its cell shares one.
+    pub fn trial(&self, repetition: u32, clients: u32, shared: Option<&str>) -> Trial {
+        Trial {
+            repetition,
+            namespace: shared.map_or_else(|| self.new_namespace(), String::from),
+            clients,
+            cpus: self.cpus,
+            progress: self.run.progress.clone(),
+            stop: self.stop.clone(),
+        }
+    }
+
+    /// A name that no other run and no other repetition uses.
+    pub fn new_namespace(&self) -> String {
+        let number = &self.deployment.namespaces;
+        number.set(number.get() + 1);
+        let namespace = format!("{}{}", self.run.namespace_prefix(), number.get());
+        if matches!(self.endpoints, Endpoints::Url(_)) {
+            self.deployment.borrowed_namespaces.borrow_mut().push(namespace.clone());
+        }
+        namespace
+    }
+
+    pub async fn remove_namespace(&self, namespace: &str) -> Result<()> {
+        self.step(self.workload.store.remove(namespace))
+            .await
+            .with_context(|| format!("cannot remove {namespace}"))?;
+        self.deployment.borrowed_namespaces.borrow_mut().retain(|other| other != namespace);
+        Ok(())
+    }
+}
+
+/// Ends when the count has stood still for a whole `limit`.
+async fn stalled(progress: &Progress, limit: Duration) {
+    loop {
+        let before = progress.read().completed;
+        sleep(limit).await;
+        if progress.read().completed == before {
+            return;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_step_goes_on_and_a_stuck_one_is_given_up() {
+        let progress = Progress::new().0;
+        let timeout = Duration::from_millis(20);
+        let busy = async {
+            let started = Instant::now();
+            while started.elapsed() < 5 * timeout {
+                progress.advance();
+                tokio::task::yield_now().await;
+            }
+        };
+        tokio::select! {
+            biased;
+            () = busy => {}
+            () = stalled(&progress, timeout) => panic!("a step that advances was given up"),
+        }
+        stalled(&progress, timeout).await;
+    }
+}

@@ -1,0 +1,291 @@
+//! A database made available for one or more cells, in any mode, and taken away again.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use futures_util::future::{join_all, try_join_all};
+use tokio::time::{sleep, timeout};
+
+use super::context::RunContext;
+use super::guarantee;
+use super::probe::{filesystem, mounted_at};
+use crate::database::{Database, Endpoints};
+use crate::image::DATA;
+use crate::measure::Progress;
+use crate::model::{CellRecord, FaultKind, NodeUse, Phase};
+use crate::plan::Stamps;
+use crate::runtime::{self, GRACE, Runtime, Scratch, Signals, graceful, node_name};
+use crate::workload::{Workload, first_and_then};
+
+const DROP_TIMEOUT: Duration = Duration::from_secs(8);
+const MOUNTS_TIMEOUT: Duration = Duration::from_secs(60);
+const LOG_LINES: usize = 12;
+/// For reading a log. After a signal it is one second.
+const LOG_SECONDS: u32 = 5;
+/// An engine reports a kill a moment after the client has felt it.
+const EVENT_DELAY: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Deployment {
+    pub runtime: Option<Box<dyn Runtime>>,
+    /// How many nodes have started.
+    pub nodes: usize,
+    pub workload: Option<Workload>,
+    /// The namespaces that may exist on a server that will outlive the run.
+    pub borrowed_namespaces: RefCell<Vec<String>>,
+    /// How many namespaces have been named.
+    pub namespaces: Cell<u32>,
+    /// Where the database is, and what each of its cells' records begins as.
+    pub started: Option<(Endpoints, CellRecord)>,
+    /// The nodes that a fault has hit, whose death is no news.
+    pub faulted: RefCell<Vec<usize>>,
+    pub(super) scratch: Option<Scratch>,
+    /// The pinned programs of local processes.
+    pub(super) installed: Stamps,
+    pub(super) runs_own_programs: bool,
+    /// This machine's count at the last look, if the nodes are on it.
+    pub(super) memory_kills_seen: Cell<Option<u64>>,
+}
+
+/// What the servers must be ready for.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    pub clients: u32,
+    pub fault: Option<FaultKind>,
+}
+
+impl Deployment {
+    /// Makes the database available, and records what is and is not under the run's control.
+    pub async fn start(
+        &mut self,
+        run: &RunContext<'_>,
+        database: &dyn Database,
+        needs: Needs,
+        record: &mut CellRecord,
+    ) -> Result<()> {
+        let setup = run.setup;
+        let parent = run.data_parent();
+        let endpoints = match (&setup.options.url, database.topology()) {
+            (Some(url), _) => {
+                record.network_path = Some("the host's network, to a server of the user's".into());
+                explain(
+                    record,
+                    &[
+                        UNMANAGED,
+                        &[
+                            "filesystem",
+                            "probe_before.flushes_per_second",
+                            "probe_after.flushes_per_second",
+                        ],
+                    ]
+                    .concat(),
+                    "dbassay did not start this server",
+                );
+                tracing::info!(
+                    "working in namespaces whose names begin with {}",
+                    run.namespace_prefix()
+                );
+                Endpoints::Url(url.clone())
+            }
+            (None, None) => {
+                record.network_path = Some("none: calls within one process".into());
+                explain(
+                    record,
+                    &[UNMANAGED, &["limits.client_cpus"]].concat(),
+                    "the database runs in the client's threads",
+                );
+                Endpoints::Folder(self.scratch.insert(Scratch::new(&parent)?).path().into())
+            }
+            (None, Some(topology)) => {
+                let prepared = run
+                    .stop
+                    .run_until_cancelled(self.prepare(run, topology, &parent, record))
+                    .await;
+                prepared.context("cancelled")??;
+                graceful(run.stop, GRACE, self.start_nodes(run, topology, needs, record)).await?
+            }
+        };
+        if setup.options.url.is_none() {
+            let kinds = run.stop.run_until_cancelled(self.filesystems()).await;
+            record_filesystems(record, kinds.context("cancelled")?);
+            if self.data_folder().is_none() {
+                let fields = ["probe_before.flushes_per_second", "probe_after.flushes_per_second"];
+                let reason = match setup.options.engines.is_empty() {
+                    true => "this user cannot reach the disk of Docker's volumes; use --data-dir",
+                    false => "the data is on other hosts",
+                };
+                explain(record, &fields, reason);
+            }
+        }
+        self.started = Some((endpoints, record.clone()));
+        Ok(())
+    }
+
+    /// Those under the data of all nodes, or none if any cannot be seen.
+    async fn filesystems(&self) -> BTreeSet<String> {
+        let inside = async {
+            let mounts =
+                timeout(MOUNTS_TIMEOUT, self.runtime.as_ref()?.mounts()).await.ok()?.ok()?;
+            let kinds = mounts.iter().map(|mounts| mounted_at(DATA.as_ref(), mounts));
+            kinds.collect::<Option<BTreeSet<_>>>().filter(|kinds| !kinds.is_empty())
+        };
+        inside.await.unwrap_or_else(|| {
+            self.data_folder().as_deref().and_then(filesystem).into_iter().collect()
+        })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runtime.is_none() && self.scratch.is_none() && self.started.is_none()
+    }
+
+    pub fn data_folder(&self) -> Option<PathBuf> {
+        match &self.runtime {
+            Some(runtime) => runtime.data_folder(),
+            None => self.scratch.as_ref().map(|scratch| scratch.path().into()),
+        }
+    }
+
+    /// What each node has used so far, if there are nodes.
+    pub async fn sample(&self) -> Result<Option<Vec<NodeUse>>> {
+        let Some(runtime) = &self.runtime else { return Ok(None) };
+        let all = try_join_all((0..self.nodes).map(|node| runtime.sample(node))).await;
+        all.map(Some).context("cannot sample the nodes")
+    }
+
+    /// Which node has died and how, with the end of its log.
+    pub async fn death(&self) -> Option<String> {
+        let is_spared = |node: &usize| !self.faulted.borrow().contains(node);
+        for node in (0..self.nodes).filter(is_spared) {
+            let name = node_name(node);
+            let ended = self.runtime.as_ref()?.ended(node).await;
+            match ended {
+                _ if !is_spared(&node) => {}
+                Ok(None) => {}
+                Ok(Some(how)) => {
+                    let memory = self.memory_kills().await.map(|kills| format!("; {kills}"));
+                    let memory = memory.unwrap_or_default();
+                    let log = self.log_end(node).await;
+                    return Some(format!("node {name} died ({how}){memory}{log}"));
+                }
+                Err(error) => return Some(format!("node {name} was lost ({error:#})")),
+            }
+        }
+        None
+    }
+
+    /// What the kernel has killed for lack of memory since the nodes started, or this was last asked.
+    /// A node may outlive that, and its client sees only a closed connection.
+    pub async fn memory_kills(&self) -> Option<String> {
+        let runtime = self.runtime.as_ref()?;
+        sleep(EVENT_DELAY).await;
+        let nodes: Vec<String> = runtime.take_memory_kills().into_iter().map(node_name).collect();
+        // Local processes have no limit of their own, so only the machine's count shows it.
+        let now = self.memory_kills_seen.get().and_then(|_| runtime::memory_kills());
+        let has_risen = self.memory_kills_seen.replace(now) < now;
+        let place = match nodes.is_empty() {
+            true => has_risen.then(|| "on this machine".to_owned())?,
+            false => format!("of node {}", nodes.join(" and ")),
+        };
+        Some(format!("the kernel has killed a process {place} for lack of memory"))
+    }
+
+    pub async fn log_end(&self, node: usize) -> String {
+        let log = self.log(node).await;
+        let lines: Vec<&str> = log.lines().filter(|line| !line.is_empty()).collect();
+        let end = lines[lines.len().saturating_sub(LOG_LINES)..]
+            .iter()
+            .map(|line| format!("\n    {line:.300}"));
+        format!("\n  the log of {} ends:{}", node_name(node), end.collect::<String>())
+    }
+
+    pub async fn logs(&self) -> Vec<String> {
+        join_all((0..self.nodes).map(|node| self.log(node))).await
+    }
+
+    async fn log(&self, node: usize) -> String {
+        let read = async { self.runtime.as_ref().context("no runtime")?.log(node).await };
+        let late = async {
+            for _ in 0..LOG_SECONDS {
+                sleep(Duration::from_secs(1)).await;
+                if Signals::heard().is_some() {
+                    break;
+                }
+            }
+        };
+        let log = tokio::select! {
+            log = read => log,
+            () = late => Err(anyhow!("it takes too long")),
+        };
+        match (log, &self.started) {
+            (Ok(log), Some((Endpoints::Nodes { password, .. }, _))) => {
+                log.replace(password, "[password]")
+            }
+            (Ok(log), _) => log,
+            (Err(error), _) => format!("(the log cannot be read: {error:#})\n"),
+        }
+    }
+
+    pub async fn remove(mut self, progress: &Progress) -> Result<()> {
+        progress.enter(Phase::Cleanup, 0, None);
+        if let Some(workload) = self.workload.take() {
+            let mut all = Ok(());
+            for namespace in self.borrowed_namespaces.take() {
+                all = first_and_then(all, remove_borrowed(&workload, &namespace).await);
+            }
+            all?;
+        }
+        let nodes = match &mut self.runtime {
+            Some(runtime) => runtime.remove().await,
+            None => Ok(()),
+        };
+        match &self.scratch {
+            Some(scratch) => nodes.and(scratch.remove().await),
+            None => nodes,
+        }
+    }
+}
+
+/// Tries again while there is time, since a server that dropped a connection may be back.
+async fn remove_borrowed(workload: &Workload, namespace: &str) -> Result<()> {
+    let mut last = anyhow!("no answer");
+    let attempts = async {
+        while let Err(error) = workload.store.remove(namespace).await {
+            last = error;
+            sleep(Duration::from_secs(1)).await;
+        }
+    };
+    let removed = timeout(DROP_TIMEOUT, attempts).await.map_err(|_| last);
+    removed.with_context(|| format!("{namespace} may be left on the server; remove it by hand"))
+}
+
+/// One that ignores flushes stands for all, since any node may be a write's second copy.
+fn record_filesystems(record: &mut CellRecord, kinds: BTreeSet<String>) {
+    for kind in &kinds {
+        record.filesystem = Some(kind.clone());
+        if record.ignores_flushes() {
+            return;
+        }
+    }
+    record.filesystem = kinds.into_iter().reduce(|all, kind| format!("{all} and {kind}"));
+    if record.filesystem.is_none() {
+        const UNSEEN: &str = "the filesystem under the data could not be seen";
+        explain(record, &["filesystem"], UNSEEN);
+        guarantee::doubt(record, UNSEEN);
+    }
+}
+
+/// What is null where there is no runtime.
+const UNMANAGED: &[&str] = &[
+    "limits.server_cpus",
+    "limits.node_memory_bytes",
+    "limits.node_swap_bytes",
+    "repetitions.servers",
+    "runtime_version",
+];
+
+pub fn explain(record: &mut CellRecord, fields: &[&str], reason: &str) {
+    record.null_reasons.extend(fields.iter().map(|field| (field.to_string(), reason.into())));
+}

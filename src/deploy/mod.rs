@@ -1,0 +1,20 @@
+//! Starting servers, their readiness, the controls, and their removal.
+
+mod admission;
+mod context;
+mod deployed;
+mod deployment;
+pub mod guarantee;
+mod lock;
+mod nodes;
+mod probe;
+mod settings;
+mod watch;
+
+pub use admission::admit;
+pub use context::RunContext;
+pub use deployed::Deployed;
+pub use deployment::{Deployment, Needs, explain};
+pub use lock::claim_machine;
+pub use probe::probe;
+pub use watch::{follow_memory, keep_samples, runner_memory, watch};

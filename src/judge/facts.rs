@@ -1,0 +1,129 @@
+//! Whether a repetition's facts can all be true at once. An honest run never fails these checks.
+
+use anyhow::{Context, Result, ensure};
+
+use super::histogram::{self, Histogram};
+use super::summary::latency_of;
+use crate::model::{Arrivals, Fault, Latency, Parameters, Repetition};
+
+/// A histogram rounds each latency, by up to a microsecond and by up to a thousandth.
+fn least_seconds(us: f64) -> f64 {
+    (us - 1.0) * 0.99e-6
+}
+
+pub fn check_outcomes(repetition: &Repetition) -> Result<()> {
+    for (name, kind) in &repetition.operations {
+        let adds_up = kind.outcomes.settled() == kind.outcomes.attempted.into();
+        ensure!(adds_up, "the outcomes of {name} do not add up to its attempts");
+    }
+    Ok(())
+}
+
+pub fn check_times(repetition: &Repetition, parameters: &Parameters) -> Result<()> {
+    let seconds = repetition.seconds.measure.unwrap_or_default();
+    let mut all = histogram::empty();
+    for (name, kind) in &repetition.operations {
+        let latencies = histogram::decode(&kind.histogram)?;
+        ensure!(
+            latencies.len() == kind.outcomes.acknowledged,
+            "the histogram of {name} does not hold its acknowledged operations"
+        );
+        let possible = least_seconds(latencies.max() as f64)..=seconds;
+        ensure!(possible.contains(&seconds), "seconds.measure is shorter than the slowest {name}");
+        ensure!(
+            kind.lane_seconds.is_none_or(|lane| parameters.is_step() && possible.contains(&lane)),
+            "the lane of {name} cannot have taken that time"
+        );
+        all.add(latencies)?;
+    }
+    if let Some(samples) = &repetition.samples_us {
+        let mut raw = histogram::empty();
+        samples.iter().try_for_each(|us| raw.record(*us))?;
+        ensure!(raw == all, "the raw samples are not those of the histograms");
+    }
+    let in_flight = match (&repetition.open, parameters.pace.and(repetition.seconds.measure)) {
+        (Some(open), Some(_)) => check_arrivals(repetition, open, parameters)?,
+        (None, None) => all,
+        _ => anyhow::bail!("it is half an open loop"),
+    };
+    // A client has one operation in flight at a time.
+    let busy = least_seconds(in_flight.mean()) * in_flight.len() as f64;
+    ensure!(
+        busy <= seconds * f64::from(parameters.clients),
+        "seconds.measure is too short for {} clients to have waited out all latencies",
+        parameters.clients
+    );
+    check_timeline(repetition, seconds)?;
+    repetition.fault.as_ref().map_or(Ok(()), |fault| check_fault(repetition, fault, parameters))
+}
+
+fn check_timeline(repetition: &Repetition, seconds: f64) -> Result<()> {
+    let mut counted = 0;
+    if let Some(timeline) = &repetition.timeline {
+        let last_step = timeline.acknowledged.len().saturating_sub(1) as f64;
+        ensure!(
+            last_step * timeline.step_seconds as f64 <= seconds,
+            "the timeline is longer than the measured time"
+        );
+        counted = timeline.acknowledged.iter().copied().map(u128::from).sum();
+    }
+    ensure!(
+        counted == repetition.total(|outcomes| outcomes.acknowledged),
+        "the timeline does not hold the acknowledged operations"
+    );
+    Ok(())
+}
+
+/// Returns the service times.
+fn check_arrivals(
+    repetition: &Repetition,
+    open: &Arrivals,
+    parameters: &Parameters,
+) -> Result<Histogram> {
+    let service = histogram::decode(&open.service_histogram)?;
+    let lag = histogram::decode(&open.lag_histogram)?;
+    let acknowledged = repetition.total(|outcomes| outcomes.acknowledged);
+    let failed = repetition.total(|outcomes| outcomes.failed);
+    let cancelled = repetition.total(|outcomes| outcomes.cancelled);
+    let sent = acknowledged + failed + repetition.total(|outcomes| outcomes.unfinished);
+    ensure!(
+        acknowledged == service.len().into()
+            && (sent..=sent + cancelled).contains(&lag.len().into()),
+        "the histograms of service and lag do not hold its arrivals"
+    );
+    let scheduled = parameters.window_seconds().map(|window| window * 0.999);
+    ensure!(
+        failed + cancelled > 0 || repetition.seconds.measure >= scheduled,
+        "it is shorter than its schedule"
+    );
+    if let Some(part) = &open.service_us {
+        let all = |of: &Latency| [of.p50, of.p95, of.p99, of.max];
+        let mut pairs = all(&latency_of(repetition)?).into_iter().zip(all(part));
+        ensure!(
+            pairs.all(|(whole, part)| whole >= part),
+            "its latency is below the service time that is part of it"
+        );
+    }
+    Ok(service)
+}
+
+fn check_fault(repetition: &Repetition, fault: &Fault, parameters: &Parameters) -> Result<()> {
+    ensure!(parameters.fault().is_some(), "it has a fault outside that family");
+    let acknowledged = repetition.total(|outcomes| outcomes.acknowledged);
+    let attempted = repetition.total(|outcomes| outcomes.attempted);
+    ensure!(
+        acknowledged == fault.acknowledged.into()
+            && acknowledged + u128::from(fault.unknown) <= attempted,
+        "the fault's writes are not its operations"
+    );
+    // A whole step without an acknowledgement must lie in a silence.
+    let timeline = repetition.timeline.as_ref().context("it has no timeline")?;
+    for (at, _) in timeline.acknowledged.iter().enumerate().filter(|(_, count)| **count == 0) {
+        let middle = (at as f64 + 0.5) * timeline.step_seconds as f64;
+        ensure!(
+            fault.silences.iter().any(|[from, to]| (*from..*to).contains(&middle)),
+            "a gap in the timeline is no silence"
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,83 @@
+//! Whether a planned cell is work of its method, and as usual as it says.
+
+use anyhow::{Context, Result, ensure};
+
+use crate::model::{Family, Inventory, Load, Parameters, Plan, PlannedCase, PlannedCell};
+
+pub fn check_plan(plan: &Plan, cell: &PlannedCell) -> Result<()> {
+    ensure!(
+        plan.method_version < 3 || plan.provenance.build_profile.is_some(),
+        "its `provenance.build_profile` is null"
+    );
+    let rules = Inventory::of_method(plan.method_version);
+    for PlannedCase { case, parameters, .. } in &cell.cases {
+        check_case(rules, cell.cell.family, parameters).with_context(|| case.clone())?;
+    }
+    if cell.cell.is_session() { check_steps(rules, cell) } else { Ok(()) }
+}
+
+fn check_case(rules: &Inventory, family: Family, parameters: &Parameters) -> Result<()> {
+    ensure!(
+        parameters.is_step() == (family == Family::Session),
+        "has lanes outside a session, or none in one"
+    );
+    let is_workflow = parameters.scripts.as_ref().map(|scripts| scripts.workflow.is_some());
+    ensure!(
+        is_workflow
+            == matches!(family, Family::Sql | Family::Workflow)
+                .then_some(family == Family::Workflow),
+        "has scripts outside their families, or none in one"
+    );
+    let fits = match (family, parameters.load()) {
+        (Family::Fault, load) => matches!(load, Load::Fault(_)),
+        (_, Load::Fault(_)) | (Family::Open, Load::Counted | Load::Timed(_)) => false,
+        (_, load) => load == Load::Counted || rules.family(family).fixed_load.is_none(),
+    };
+    ensure!(fits, "has a load that {family} does not take");
+    let most_lag = rules.open.lag_limit_us[&parameters.profile];
+    ensure!(
+        parameters.pace.is_none_or(|pace| pace.lag_limit_us <= most_lag),
+        "has a `lag_limit_us` above that of its profile"
+    );
+    ensure!(
+        parameters.custom || is_prescribed(rules, family, parameters),
+        "departs from the profile {} and is not marked custom",
+        parameters.profile
+    );
+    Ok(())
+}
+
+/// Whether the sizes and the load are those of the profile. Scripts and properties are not compared.
+pub fn is_prescribed(rules: &Inventory, family: Family, parameters: &Parameters) -> bool {
+    let sizes = Parameters {
+        custom: false,
+        raw_samples: false,
+        scripts: None,
+        ycsb: None,
+        // At a rate, the time is only another way to give the operations.
+        duration_us: parameters.duration_us.filter(|_| parameters.pace.is_none()),
+        ..parameters.clone()
+    };
+    rules.family(family).cases.iter().any(|case| {
+        let usual = rules.usual(family, parameters.profile, case);
+        sizes == case.step.iter().fold(usual, |lane, step| step.of_lane(lane))
+    })
+}
+
+fn check_steps(rules: &Inventory, cell: &PlannedCell) -> Result<()> {
+    let entries = &rules.family(cell.cell.family).cases;
+    let names = cell.cases.iter().map(|case| &case.case);
+    ensure!(
+        names.eq(entries.iter().map(|entry| &entry.name)),
+        "its session does not have the method's steps"
+    );
+    // The first step has one lane.
+    let first = &cell.cases[0].parameters;
+    for (case, entry) in cell.cases.iter().zip(entries) {
+        let operations = first.lane.unwrap_or_default();
+        let lane = Parameters { schedule: entry.name.clone(), operations, ..first.clone() };
+        let due = entry.step.as_ref().map(|step| step.of_lane(lane));
+        ensure!(due.as_ref() == Some(&case.parameters), "its steps differ in size or seed");
+    }
+    Ok(())
+}

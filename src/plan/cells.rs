@@ -1,0 +1,144 @@
+//! From what the user selected to every cell intended.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Error, Result, ensure};
+
+use super::bounds::check_bounds;
+use super::cases::{entries, is_custom, variants};
+use super::selection::Selection;
+use super::{secrets, settings, user_work};
+use crate::database::{Database, Registry, case_gap, cell_gap, query_gap};
+use crate::model::*;
+use crate::workload;
+
+/// The selected cells, with no runtime chosen yet.
+pub fn select(selection: &Selection, registry: &Registry) -> Result<Vec<PlannedCell>> {
+    let targets = targets(selection, registry)?;
+    let baseline = selection.baseline.as_deref().map(|name| registry.named(name)).transpose()?;
+    selection.check()?;
+    let named = named_cases(selection)?;
+
+    // Cells with one node count share their servers, which a session must have to itself first.
+    let mut ordered = distinct(selection.cells.iter().collect(), ToString::to_string);
+    ordered.sort_by_key(|cell| (cell.nodes, !cell.is_session(), cell.is_fault()));
+    let work = ordered.into_iter().map(|cell| Ok((cell, cases(selection, cell, &named)?)));
+    let work: Vec<_> = work.collect::<Result<_>>()?;
+
+    let mut contenders = Vec::from_iter(baseline.map(|stock| (stock, BASELINE, None)));
+    for target in targets {
+        contenders.push((
+            target,
+            "",
+            settings::tuning(target, selection.settings.iter().cloned().collect())?,
+        ));
+    }
+    let mut cells = Vec::new();
+    for (database, suffix, tuning) in contenders {
+        for (cell, cases) in &work {
+            let mut cases = cases.clone();
+            if cell.is_gate() && named.is_empty() && query_gap(database).is_none() {
+                cases.retain(|case| case.parameters.schedule == "gate");
+            }
+            let target = format!("{}{suffix}", database.name());
+            cells.push(PlannedCell {
+                target,
+                tuning: tuning.clone(),
+                ..planned(database, cell, cases)?
+            });
+        }
+    }
+    if selection.is_interleaved() {
+        cells.sort_by_key(|planned| work.iter().position(|(cell, _)| **cell == planned.cell));
+    }
+    check_company(&cells, selection.is_interleaved()).map(|()| cells)
+}
+
+fn targets<'a>(selection: &Selection, registry: &'a Registry) -> Result<Vec<&'a dyn Database>> {
+    let mut targets = Vec::new();
+    for name in &selection.targets {
+        if name.trim().eq_ignore_ascii_case("all") {
+            targets.extend(registry.all());
+        } else {
+            targets.push(registry.named(name)?);
+        }
+    }
+    let targets = distinct(targets, |target| target.name().into());
+    ensure!(
+        selection.settings.is_empty() || targets.len() == 1,
+        "settings are of one database, so name one --target"
+    );
+    Ok(targets)
+}
+
+fn named_cases(selection: &Selection) -> Result<Vec<&'static str>> {
+    let entries = selection.cells.iter().flat_map(|cell| &INVENTORY.family(cell.family).cases);
+    let known = distinct(entries.map(|entry| entry.name.as_str()).collect(), ToString::to_string);
+    let named =
+        selection.cases.iter().map(|name| lookup("case", name, &known, |name| name).copied());
+    named.collect::<Result<_, _>>().map_err(Error::msg)
+}
+
+fn cases(selection: &Selection, cell: &Cell, named: &[&str]) -> Result<Vec<PlannedCase>> {
+    ensure!(!cell.is_gate() || cell.is_replicated(), GATE_ALONE);
+    let entries = entries(selection, cell, named)?.into_iter();
+    let mut cases =
+        entries.flat_map(|entry| variants(selection, cell.family, entry, &entry.name)).collect();
+    user_work::attach(selection, cell.family, &mut cases)?;
+    ensure!(!cases.is_empty(), "--case names no case of {cell}");
+    for PlannedCase { parameters, .. } in &mut cases {
+        parameters.custom = is_custom(cell.family, parameters);
+    }
+    Ok(distinct(cases, |case| case.case.clone()))
+}
+
+const GATE_ALONE: &str =
+    "the heavy-load gate runs only when it is named alone: --cell heavy/rf3, on one --target";
+
+/// Refuses cells that cannot be in one run.
+pub(super) fn check_company(cells: &[PlannedCell], interleaved: bool) -> Result<()> {
+    ensure!(cells.len() == 1 || !cells.iter().any(|cell| cell.cell.is_gate()), GATE_ALONE);
+    if !interleaved {
+        return Ok(());
+    }
+    for together in cells.chunk_by(|a, b| a.cell == b.cell) {
+        let work = |cell: &PlannedCell| {
+            cell.cases.iter().map(|case| case.parameters.clone()).collect::<Vec<_>>()
+        };
+        let cell = &together[0].cell;
+        let first = work(&together[0]);
+        ensure!(together.len() > 1, "--interleave needs two targets or more");
+        ensure!(
+            together.iter().all(|other| work(other) == first),
+            "the targets of {cell} do not have the same work"
+        );
+        ensure!(
+            !cell.is_session() && !cell.is_fault() && !first.iter().any(Parameters::is_search),
+            "a session, a fault and --find-rate have no repetitions to pair, so they take neither --baseline nor --interleave"
+        );
+    }
+    Ok(())
+}
+
+pub fn distinct<T>(mut items: Vec<T>, key: impl Fn(&T) -> String) -> Vec<T> {
+    let mut seen = BTreeSet::new();
+    items.retain(|item| seen.insert(key(item)));
+    items
+}
+
+/// Fails unless the cases can be run at all. Where only this database cannot, that is a gap.
+pub(super) fn planned(
+    database: &dyn Database,
+    cell: &Cell,
+    mut cases: Vec<PlannedCase>,
+) -> Result<PlannedCell> {
+    for PlannedCase { parameters, gap, .. } in &mut cases {
+        check_bounds(cell.family, parameters)?;
+        workload::shape(cell.family, parameters)?;
+        parameters.scripts.iter().try_for_each(secrets::check_scripts)?;
+        *gap = case_gap(database, cell.family, parameters);
+    }
+    let target = database.name().into();
+    let gap = cell_gap(database, cell);
+    Ok(PlannedCell { target, cell: cell.clone(), runtime: None, gap, tuning: None, cases })
+}

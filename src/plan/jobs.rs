@@ -1,0 +1,244 @@
+//! A plan file, and the jobs that it is split into.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use serde::Deserialize;
+
+use super::cells::select;
+use super::selection::{LoadOptions, Selection};
+use super::values::{profile, time};
+use crate::database::Registry;
+use crate::evidence::read_small;
+use crate::image::sha256;
+use crate::model::{Cell, Job, PlannedCell, PlannedJob, Profile};
+
+const LONGEST_LIST: usize = 100;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    targets: Vec<String>,
+    measure: Vec<Measure>,
+    gate: Option<Gate>,
+}
+
+/// Requires the heavy-load gate of each target that has it.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Gate {
+    profile: String,
+    records: Option<u64>,
+    operations: Option<u64>,
+    clients: Option<u32>,
+}
+
+/// The options of `run`, under the same names.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Measure {
+    cells: Vec<Cell>,
+    profile: String,
+    #[serde(default)]
+    cases: Vec<String>,
+    #[serde(default)]
+    clients: Vec<u32>,
+    records: Option<u64>,
+    operations: Option<u64>,
+    repetitions: Option<u32>,
+    seed: Option<u64>,
+    #[serde(default)]
+    rates: Vec<u64>,
+    duration: Option<String>,
+    backlog: Option<String>,
+    find_rate: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+pub enum JobSplit {
+    /// A job for each database and node count.
+    Target,
+    /// A job for each cell, so that all its databases meet the same machine.
+    Cell,
+}
+
+pub struct PlanFile {
+    entries: Vec<JobCell>,
+    sha256: String,
+}
+
+struct JobCell {
+    cell: PlannedCell,
+    image: Option<&'static str>,
+    /// A run holds a cell only once, so at a further profile it needs a job of its own.
+    further: Option<Profile>,
+}
+
+impl PlanFile {
+    pub fn read(path: &Path, registry: &Registry) -> Result<PlanFile> {
+        read_small(path)
+            .and_then(|text| PlanFile::parse(&text, registry))
+            .with_context(|| format!("cannot use {} as a plan", path.display()))
+    }
+
+    fn parse(text: &str, registry: &Registry) -> Result<PlanFile> {
+        // Without the line itself, which in the wrong file may be a secret.
+        let file: File = toml::from_str(text).map_err(|error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            let line = before.filter(|byte| *byte == b'\n').count() + 1;
+            anyhow!("line {line}: {}", error.message())
+        })?;
+        check_length("targets", file.targets.len(), 1)?;
+        check_length("measure", file.measure.len(), 1)?;
+        let mut entries = Vec::new();
+        let mut seen = Vec::new();
+        for (number, measure) in (1..).zip(&file.measure) {
+            let added = measure.entries(&file.targets, &mut seen, registry);
+            entries.extend(added.with_context(|| format!("[[measure]] number {number}"))?);
+        }
+        if let Some(gate) = &file.gate {
+            let gates = gate.entries(&entries, registry).context("[gate]")?;
+            entries.extend(gates);
+        }
+        // A session must have the servers to itself first.
+        entries.sort_by_key(|entry| !entry.cell.cell.is_session());
+        let cells: Vec<_> = entries.iter().map(|entry| &entry.cell).collect();
+        Ok(PlanFile { sha256: sha256(&serde_json::to_vec(&cells)?), entries })
+    }
+
+    pub fn jobs(&self, split: JobSplit) -> Vec<PlannedJob> {
+        let mut entries: Vec<&JobCell> = self.entries.iter().collect();
+        if let JobSplit::Target = split {
+            entries.sort_by_key(|JobCell { cell, .. }| {
+                let target = self.entries.iter().position(|first| first.cell.target == cell.target);
+                (target, cell.cell.nodes)
+            });
+        }
+        let mut names: Vec<String> = entries.iter().map(|entry| entry.job(split)).collect();
+        let mut seen = BTreeSet::new();
+        names.retain(|name| seen.insert(name.clone()));
+        let planned = |name: &String| {
+            let own = entries.iter().filter(|entry| entry.job(split) == *name);
+            let images: BTreeSet<_> = own.clone().filter_map(|entry| entry.image).collect();
+            let name = name.clone();
+            let plan_sha256 = self.sha256.clone();
+            PlannedJob {
+                job: Job { name, plan_sha256, jobs: names.clone() },
+                images: images.into_iter().map(String::from).collect(),
+                cells: own.map(|entry| entry.cell.clone()).collect(),
+            }
+        };
+        names.iter().map(planned).collect()
+    }
+
+    /// The jobs of both splits. Their names tell them apart.
+    pub fn every_job(&self) -> Vec<PlannedJob> {
+        [JobSplit::Target, JobSplit::Cell].into_iter().flat_map(|split| self.jobs(split)).collect()
+    }
+}
+
+impl Measure {
+    /// `seen` holds the cells that the file has named so far.
+    fn entries(
+        &self,
+        targets: &[String],
+        seen: &mut Vec<(Cell, Profile)>,
+        registry: &Registry,
+    ) -> Result<Vec<JobCell>> {
+        check_length("cells", self.cells.len(), 1)?;
+        check_length("cases", self.cases.len(), 0)?;
+        check_length("clients", self.clients.len(), 0)?;
+        check_length("rates", self.rates.len(), 0)?;
+        let time =
+            |text: &Option<String>| text.as_deref().map(time).transpose().map_err(Error::msg);
+        let load = LoadOptions {
+            rates: self.rates.clone(),
+            duration: time(&self.duration)?,
+            backlog: time(&self.backlog)?,
+            find_rate: time(&self.find_rate)?,
+        };
+        let profile = profile(&self.profile).map_err(Error::msg)?;
+        let mut entries = Vec::new();
+        for cell in &self.cells {
+            ensure!(
+                !cell.is_gate(),
+                "the heavy-load gate runs alone; require it with a [gate] table"
+            );
+            ensure!(
+                !seen.contains(&(cell.clone(), profile)),
+                "{cell} is planned twice at {profile}"
+            );
+            let further = seen.iter().any(|(earlier, _)| earlier == cell).then_some(profile);
+            seen.push((cell.clone(), profile));
+            let selection = Selection {
+                cells: vec![cell.clone()],
+                targets: targets.to_vec(),
+                profile,
+                cases: self.cases.clone(),
+                clients: self.clients.clone(),
+                records: self.records,
+                operations: self.operations,
+                repetitions: self.repetitions,
+                seed: self.seed,
+                load: load.clone(),
+                ..Selection::default()
+            };
+            for cell in select(&selection, registry).with_context(|| cell.to_string())? {
+                entries.push(JobCell::of(cell, further, registry)?);
+            }
+        }
+        Ok(entries)
+    }
+}
+
+impl Gate {
+    fn entries(&self, measured: &[JobCell], registry: &Registry) -> Result<Vec<JobCell>> {
+        let mut gates = Vec::new();
+        let mut seen = BTreeSet::new();
+        for JobCell { cell, .. } in measured.iter().filter(|entry| seen.insert(&entry.cell.target))
+        {
+            let selection = Selection {
+                cells: vec!["heavy/rf3".parse().map_err(Error::msg)?],
+                targets: vec![cell.target.clone()],
+                profile: profile(&self.profile).map_err(Error::msg)?,
+                records: self.records,
+                operations: self.operations,
+                clients: self.clients.into_iter().collect(),
+                ..Selection::default()
+            };
+            for gate in select(&selection, registry)?.into_iter().filter(|gate| gate.gap.is_none())
+            {
+                gates.push(JobCell::of(gate, None, registry)?);
+            }
+        }
+        ensure!(!gates.is_empty(), "none of the targets has heavy/rf3");
+        Ok(gates)
+    }
+}
+
+impl JobCell {
+    fn of(cell: PlannedCell, further: Option<Profile>, registry: &Registry) -> Result<JobCell> {
+        let image = registry.named(&cell.target)?.topology().map(|nodes| nodes.image());
+        Ok(JobCell { image: image.filter(|_| cell.gap.is_none()), cell, further })
+    }
+
+    fn job(&self, split: JobSplit) -> String {
+        let PlannedCell { target, cell, .. } = &self.cell;
+        let subject = match split {
+            _ if cell.is_gate() => return format!("gate-{target}"),
+            JobSplit::Target => target.as_str(),
+            JobSplit::Cell => cell.family.name(),
+        };
+        let suffix = self.further.map(|profile| format!("-{profile}")).unwrap_or_default();
+        format!("{subject}-rf{}{suffix}", cell.nodes)
+    }
+}
+
+fn check_length(key: &str, length: usize, least: usize) -> Result<()> {
+    ensure!(
+        (least..=LONGEST_LIST).contains(&length),
+        "`{key}` must have from {least} to {LONGEST_LIST} entries"
+    );
+    Ok(())
+}

@@ -1,0 +1,46 @@
+//! What is asked for, until it becomes a plan.
+
+use crate::evidence::now;
+use crate::model::{FORMAT, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance};
+use crate::runtime::random_hex;
+
+/// `Setup` gives its cells their builds, their runtimes and the gaps that follow from those.
+#[derive(Default)]
+pub struct Request {
+    pub cells: Vec<PlannedCell>,
+    pub limits: LimitOptions,
+    pub label: Option<String>,
+    pub job: Option<Job>,
+    pub interleaved: bool,
+}
+
+pub struct RunId {
+    pub name: String,
+    created_at: String,
+}
+
+impl RunId {
+    pub fn now() -> RunId {
+        let created_at = now();
+        let time = created_at.replace(['-', ':', 'Z'], "").replace('T', "-");
+        RunId { name: format!("{time}-{}", random_hex::<4>()), created_at }
+    }
+}
+
+impl Request {
+    pub fn into_plan(self, id: RunId, provenance: Provenance) -> Plan {
+        let Request { cells, limits, label, job, interleaved } = self;
+        Plan {
+            format: FORMAT,
+            run: id.name,
+            method_version: INVENTORY.method_version,
+            created_at: id.created_at,
+            label,
+            job,
+            interleaved,
+            limits,
+            provenance,
+            cells,
+        }
+    }
+}
