@@ -13,6 +13,7 @@ mod derived;
 mod endurance;
 mod example;
 mod guarantees;
+mod layout;
 mod loads;
 mod null;
 mod open;
