@@ -59,7 +59,7 @@ fn recall_is_shown_and_verified(sandbox: &Sandbox, server: &OwnServer) {
     let counts = |found, recall| json!({ "found": found, "wanted": 1000, "recall": recall, "parameter": "ef", "sweep": [] });
     for (recall, cause) in [
         (counts(949, 0.949), "the recall is 0.9490, below 0.95"),
-        (counts(949, 0.99), "does not follow from its counts"),
+        (counts(949, 0.99), "recall.recall is 0.99"),
         (json!(null), "does not have the recall of its kind of search"),
     ] {
         set(&sandbox.path("sound"), "hnsw.json", "/repetitions/0/recall", recall);

@@ -97,6 +97,19 @@ fn pgbenchs_own_script_keeps_the_balances_and_a_bad_one_fails() {
             sandbox.run(&arguments(&format!("--script bad.sql {limit}"), &number.to_string()));
         sandbox.expect_failure(finished, &format!("{number}/postgres/sql-rf1/script.json"), cause);
     }
+    // At a rate, the clients that time out on its lock do not hide it.
+    sandbox.write("open.sql", "BEGIN; UPDATE own SET id = 2;");
+    let load = "--clients 3 --rate 10 --operations 3 --timeout 1 --profile smoke --repetitions 1";
+    let options = format!(
+        "--script open.sql --setup setup.sql -D rows=1 {load} --url {}",
+        server.url(&[5432])
+    );
+    let finished = sandbox.run(&format!("{options} --output open"));
+    sandbox.expect_failure(
+        finished,
+        "open/postgres/sql-rf1/script.json",
+        "ends within a transaction",
+    );
     let running =
         sandbox.start(&arguments("--script bad.sql --setup setup.sql -D rows=1", "stopped"));
     sandbox.cancel(running.until("phase=measure"), Signal::INT, "stopped");

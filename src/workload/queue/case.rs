@@ -2,6 +2,7 @@
 //! arrival is a whole cycle, since the steps belong to one client.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, ensure};
 use async_trait::async_trait;
@@ -76,6 +77,7 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
     let mut shape = Shape::new(KINDS, parameters, records).in_groups_of(steps);
     shape.rehearsals = shape.rehearsals.next_multiple_of(steps);
     shape.rehearsal_group = steps;
+    shape.requests = 3 / steps as u32;
     Ok(shape)
 }
 
@@ -138,9 +140,11 @@ impl<S: QueueStore> Client for Worker<S> {
     }
 
     async fn send(&mut self) -> Result<Answer> {
+        let owed = &self.case.ledger(self.purpose).owed;
         let mut answer = Answer::default();
         if matches!(self.kind, PUBLISH | CYCLE) {
             answer.published = Some(self.client.publish(self.body.bytes()).await?);
+            owed.fetch_add(1, Relaxed);
         }
         if matches!(self.kind, RECEIVE | CYCLE) {
             let delivery = self.client.receive().await?;
@@ -150,6 +154,7 @@ impl<S: QueueStore> Client for Worker<S> {
         }
         if self.kind == ACKNOWLEDGE || self.kind == CYCLE && self.receipt.is_some() {
             let receipt = self.receipt.take().context("no message is held")?;
+            owed.fetch_sub(1, Relaxed);
             answer.removed = Some(self.client.acknowledge(&receipt).await?);
         }
         Ok(answer)

@@ -1,5 +1,6 @@
 //! What has become of each message, across all clients. Keeps three bits a message.
 
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -12,6 +13,8 @@ use crate::workload::readback::{ReadbackChecker, record_hashes};
 pub struct Ledger {
     seed: u64,
     messages: Mutex<Messages>,
+    /// Confirmed publishes, less the acknowledgements that have begun. The queue holds at least these.
+    pub owed: AtomicI64,
 }
 
 #[derive(Clone, Default)]
@@ -24,7 +27,7 @@ struct Messages {
 
 impl Ledger {
     pub fn new(seed: u64) -> Ledger {
-        Ledger { seed, messages: Mutex::default() }
+        Ledger { seed, messages: Mutex::default(), owed: 0.into() }
     }
 
     fn messages(&self) -> MutexGuard<'_, Messages> {
@@ -33,6 +36,7 @@ impl Ledger {
 
     pub fn clear(&self) {
         *self.messages() = Messages::default();
+        self.owed.store(0, Relaxed);
     }
 
     /// Makes `body` that of a message about to be published.
@@ -79,6 +83,11 @@ impl Ledger {
         let is_due = |id| held + unanswered == 0 && is_published(id) && !received.contains(id);
         let mut readback =
             checker.finish(|id| if is_due(id) { hashes(id) } else { [None; 2] }).await;
+        let lost = u64::try_from(self.owed.load(Relaxed)).unwrap_or(0).saturating_sub(held);
+        if lost > readback.missing {
+            readback.missing = lost;
+            readback.examples.push(format!("the queue holds {lost} fewer than were confirmed"));
+        }
         let extra = held.saturating_sub(unanswered);
         readback.examples.extend((extra > 0).then(|| format!("the queue still holds {held}")));
         Readback { records: held, extra, ..readback }
@@ -123,5 +132,8 @@ mod tests {
         assert!(found(3, 0, 0).await.unwrap().contains("message 3 is missing"));
         assert_eq!([found(3, 0, 1).await, found(3, 1, 1).await], [None, None]);
         assert!(found(3, 2, 1).await.unwrap().contains("1 extra"));
+        ledger.owed.store(1, Relaxed);
+        assert_eq!(found(3, 1, 1).await, None);
+        assert!(found(3, 0, 1).await.unwrap().contains("1 fewer than were confirmed"));
     }
 }

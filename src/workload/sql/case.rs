@@ -46,7 +46,7 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
     let prepared = Prepared::read(parameters)?;
     ensure!(!prepared.scripts.files.is_empty(), "the sql family needs --script FILE");
     ensure!(prepared.scripts.workflow.is_none(), "a script is no workflow");
-    Ok(Shape { round_trips: prepared.most_statements(), ..prepared.shape("script", 0) })
+    Ok(Shape { requests: prepared.most_statements(), ..prepared.shape("script", 0) })
 }
 
 impl<S: SqlStore> Store for Scripted<S> {

@@ -158,8 +158,11 @@ impl Prepared {
         shape
     }
 
-    pub fn most_statements(&self) -> Option<u32> {
-        self.programs.iter().map(|(program, _)| program.statements().count() as u32).max()
+    pub fn most_statements(&self) -> u32 {
+        self.programs
+            .iter()
+            .map(|(program, _)| program.statements().count() as u32)
+            .fold(1, u32::max)
     }
 
     pub async fn findings(
@@ -185,9 +188,10 @@ impl Prepared {
                 });
             }
         }
-        let all_answered = record.total(|kind| kind.failed + kind.cancelled + kind.unfinished) == 0;
+        // Only a client that was not answered may be within one.
+        let unanswered = record.total(|kind| kind.failed + kind.cancelled + kind.unfinished);
         ensure!(
-            !all_answered || store.in_transaction(&at.namespace).await? == 0,
+            u128::from(store.in_transaction(&at.namespace).await?) <= unanswered,
             "a script ends within a transaction, so its work was never committed"
         );
         Ok(())

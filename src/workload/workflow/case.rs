@@ -1,5 +1,6 @@
 //! A case of workflows. Their history on the server is what is read back.
 
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -111,7 +112,7 @@ impl<S> WorkflowCase<S> {
         let options = prepared.scripts.workflow.context("the case is no workflow")?;
         let calls = parameters.schedule.starts_with("http") || prepared.mentions("http_url") > 0;
         let target = calls.then(|| HttpTarget::start(options)).transpose()?;
-        let mut workflow = Workflow { prepared, options, graph: None, target };
+        let mut workflow = Workflow { prepared, options, graph: None, target, started: 0.into() };
         workflow.graph = match parameters.schedule.as_str() {
             "script" => None,
             "sql" => Some(Graph::SelectOne),
@@ -141,6 +142,7 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
     async fn load(&self, at: &Trial) -> Result<()> {
         let store = &self.store.0;
         let Workflow { prepared, options, target, .. } = &*self.workflow;
+        self.workflow.started.store(0, Relaxed);
         let facts = store.describe().await?;
         *self.facts.lock().expect("no holder can panic") = facts;
         store.create(&at.namespace).await?;
@@ -201,7 +203,9 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
         let allowed = |number| [(number <= sure).then(|| hash(&expected)), Some(hash(&expected))];
         let mut checker = ReadbackChecker::new("instance", sure + unsure, &at.progress);
         let mut number = 0;
+        let mut stored = 0;
         let visit = |instance: Instance| {
+            stored += 1;
             // One that was not acknowledged may still be running, or have failed the case already.
             if unsure == 0 || instance.status == "completed" {
                 number += 1;
@@ -212,6 +216,12 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
         };
         let [_, label] = labels(&at.namespace);
         self.store.0.each_instance(&label, visit).await?;
+        // Or one that completed late could stand in for one that was lost.
+        let started = self.workflow.started.load(Relaxed);
+        ensure!(
+            unsure == 0 || stored >= started,
+            "{started} instances began, and {stored} are there"
+        );
         Ok(checker.finish(allowed).await)
     }
 }

@@ -1,6 +1,7 @@
 //! A client that starts an instance, by a graph of ours or by the user's script, and waits for it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -19,6 +20,8 @@ pub struct Workflow {
     /// Absent where a script starts the instances.
     pub graph: Option<Graph>,
     pub target: Option<HttpTarget>,
+    /// The measured instances whose start was committed.
+    pub started: AtomicU64,
 }
 
 pub struct Worker<C> {
@@ -85,6 +88,7 @@ impl<C: WorkflowClient> Client for Worker<C> {
                     .context("the script captured no instance_id with \\gset")?
             }
         };
+        case.started.fetch_add((self.purpose == Purpose::Measure).into(), Relaxed);
         let left = deadline.saturating_duration_since(Instant::now());
         let ending = self.session.client.wait(&id, label, left, case.options.poll_ms).await?;
         Ok((id, ending))
