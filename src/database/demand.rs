@@ -36,6 +36,7 @@ impl<'a> Demand<'a> {
         };
         for case in cases {
             let shape = shape(family, case)?;
+            let rounds = if shape.grows() { rounds } else { 1 };
             let loaded = shape.records.initial + shape.rehearsals;
             // A queue is drained as it is filled.
             let is_drained = shape.records.r#final == 0;

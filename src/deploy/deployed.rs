@@ -11,12 +11,12 @@ use super::context::RunContext;
 use super::deployment::Deployment;
 use crate::database::{Database, Demand, Endpoints, Observation, Topology};
 use crate::measure::{ClientPool, Measured, Progress, Stage};
-use crate::model::{Family, INVENTORY, Parameters, Repetition};
+use crate::model::{INVENTORY, Parameters, PlannedCell, Repetition};
 use crate::plan::refuse_hazards;
 use crate::workload::{Shape, Trial, Workload};
 
-/// More operations a second than any server of a user's is likely to take.
-const HIGHEST_RATE: f64 = 1e6;
+/// What a case may add to a user's server in a `--duration`. Few servers show their free space.
+const MOST_GROWTH_BYTES: u64 = 1 << 30;
 
 pub struct Deployed<'a> {
     pub run: &'a RunContext<'a>,
@@ -28,8 +28,7 @@ pub struct Deployed<'a> {
     pub stop: CancellationToken,
     /// How many CPUs the client has.
     pub cpus: usize,
-    /// The size of the largest case, since unmeasured steps take longer with more data.
-    pub records: u64,
+    pub cell: &'a PlannedCell,
     /// The first reason found to doubt the guarantee.
     pub doubt: OnceCell<String>,
     /// Whether the server has yet to have its long first warm-up.
@@ -37,16 +36,23 @@ pub struct Deployed<'a> {
 }
 
 impl Deployed<'_> {
+    /// Unmeasured steps take longer with more data.
+    fn largest_case(&self) -> u64 {
+        let sizes =
+            self.cell.cases.iter().map(|case| case.parameters.records + case.parameters.operations);
+        sizes.max().unwrap_or(0)
+    }
+
     pub fn step_timeout(&self) -> Duration {
         let topology = self.database.topology();
         let ready = topology.map_or(INVENTORY.timing.ready_seconds, Topology::ready_seconds);
-        let seconds = ready + self.records / 10_000;
+        let seconds = ready + self.largest_case() / 10_000;
         Duration::from_secs(if self.run.setup.machine.emulated { seconds * 10 } else { seconds })
     }
 
     /// An index build shows no progress, and may rewrite every record on every node.
     pub fn index_timeout(&self) -> Duration {
-        self.step_timeout() + Duration::from_millis(self.records * 10)
+        self.step_timeout() + Duration::from_millis(self.largest_case() * 10)
     }
 
     /// Runs an unmeasured step, which a stop ends at once and a lack of progress in the end.
@@ -123,20 +129,22 @@ impl Deployed<'_> {
 
     /// Asks a server of the user's again what a case would damage, since a server changes, and so
     /// does a search's work. Returns how many operations it has room for, where that has a limit.
-    pub async fn room_for(
-        &self,
-        family: Family,
-        case: &Parameters,
-        shape: &Shape,
-    ) -> Result<Option<u64>> {
+    pub async fn room_for(&self, case: &Parameters, shape: &Shape) -> Result<Option<u64>> {
         if !matches!(self.endpoints, Endpoints::Url(_)) {
             return Ok(None);
         }
         let growing = case.timed().filter(|_| shape.grows());
-        let most = growing.map_or(0.0, |time| time.as_secs_f64() * HIGHEST_RATE) as u64;
-        let mut rounds = most.div_ceil(case.operations.max(1)).max(1);
+        let each_round = (shape.records.added * shape.record_bytes).max(1);
+        let mut rounds = growing.map_or(1, |_| (MOST_GROWTH_BYTES / each_round).max(1));
+        // The cell's cases share the room that is left in a log.
+        let all = self.cell.cases.iter().filter(|case| case.gap.is_none());
         loop {
-            let demand = Demand::of(family, vec![case], rounds)?;
+            let cases = if rounds > 1 {
+                all.clone().map(|case| &case.parameters).collect()
+            } else {
+                vec![case]
+            };
+            let demand = Demand::of(self.cell.cell.family, cases, rounds)?;
             let hazards = self.step(self.database.hazards(self.endpoints, &demand)).await;
             let hazards = hazards.context("cannot tell whether the case would harm the server")?;
             if hazards.is_empty() || rounds == 1 {

@@ -138,8 +138,6 @@ impl<'a> CellRun<'a> {
 
         let _pinned = self.pin(mode)?;
         let workload = deployment.workload.as_ref().context("no workload")?;
-        let sizes =
-            cell.cases.iter().map(|case| case.parameters.records + case.parameters.operations);
         let deployed = Deployed {
             run,
             database,
@@ -148,7 +146,7 @@ impl<'a> CellRun<'a> {
             endpoints: &deployment.started.as_ref().context("no database")?.0,
             stop: run.stop.child_token(),
             cpus: cpus::allowed()?.len(),
-            records: sizes.max().unwrap_or(0),
+            cell,
             doubt: OnceCell::new(),
             is_cold: workload.is_on_jvm.into(),
         };
@@ -187,8 +185,7 @@ impl<'a> CellRun<'a> {
     fn describe(&mut self, workload: &workload::Workload) -> Result<()> {
         let mut storage = workload.storage.clone();
         let shape = workload::shape(self.cell.cell.family, &self.cell.cases[0].parameters)?;
-        storage.round_trips_per_operation =
-            shape.round_trips.unwrap_or(storage.round_trips_per_operation);
+        storage.round_trips_per_operation *= shape.requests;
         self.record.storage = Some(storage);
         self.record.unconfirmed.clone_from(&workload.unconfirmed);
         Ok(())

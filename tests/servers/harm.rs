@@ -100,6 +100,8 @@ fn slots_and_connections_that_a_run_would_exhaust_are_refused() {
     expect_refusal(&sandbox, &run(""), "which would get dbassay's rows");
     server.sql("SELECT pg_drop_replication_slot('audit'), pg_create_physical_replication_slot('away', true)");
     expect_refusal(&sandbox, &run("--operations 1000000"), "would stay on the disk");
+    let timed = run("--duration 8h").replace("--case create", "--case read-update-50");
+    expect_refusal(&sandbox, &timed, "would stay on the disk");
     server.set(5432, "max_slot_wal_keep_size", "32MB");
     expect_refusal(&sandbox, &run("--operations 20000"), "which ends it for good");
     sandbox.run(&run("--records 32 --operations 32 --repetitions 1")).expect(0, "ops/s");

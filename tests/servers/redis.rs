@@ -262,6 +262,7 @@ fn a_run_that_would_harm_a_users_valkey_is_refused() {
     assert_eq!((server.keys(), server.figure("evicted_keys")), (vec!["orders".into()], 0));
 
     // What grows for a time stops where the room ends.
+    server.tell(6379, &format!("CONFIG SET maxmemory {}", limit + (24 << 20)));
     let growing = format!("{common} --profile smoke --records 200 --clients 4 --duration 10min");
     let stopped = sandbox.run(&format!("{growing} --output grows"));
     sandbox.expect_failure(stopped, "grows/valkey/doc-rf1/create.json", "stopped before its time");

@@ -58,6 +58,9 @@ pub async fn hazards(servers: &PgServers, demand: &Demand<'_>) -> Result<Vec<Str
     }
     let log = demand.written_bytes.map(|bytes| bytes.saturating_mul(LOG_PER_BYTE));
     let exceeds = |room: i64| log.map(|log| log > room.max(0) as u64);
+    // A script may only read. Any other case that writes for a time has no bound.
+    let is_timed =
+        demand.family != Family::Sql && demand.cases.iter().any(|case| case.timed().is_some());
     let slot_room: Option<i64> = facts.get("slot_room");
     if slot_room.is_some_and(|room| exceeds(room).unwrap_or(true)) {
         found.push(
@@ -65,7 +68,7 @@ pub async fn hazards(servers: &PgServers, demand: &Demand<'_>) -> Result<Vec<Str
              max_slot_wal_keep_size, which ends it for good; reconnect its consumer, or run less"
                 .into(),
         );
-    } else if facts.get("keeps_log") && exceeds(facts.get("usual_log")) == Some(true) {
+    } else if facts.get("keeps_log") && exceeds(facts.get("usual_log")).unwrap_or(is_timed) {
         found.push(
             "an inactive replication slot or a failing archiver keeps all log, so the run's, which \
              is more than max_wal_size, would stay on the disk; mend that, or run less"

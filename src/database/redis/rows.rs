@@ -31,7 +31,7 @@ impl RowStore for Keys {
     fn storage(&self) -> Storage {
         Storage::served(
             "a hash under the key <namespace>:<key>",
-            &["the hash table of keys", "where the workload scans, a sorted set of the keys"],
+            &["the hash table of keys", "a sorted set of the keys if the workload scans"],
         )
         .with_note("a scan is one call of a Lua function")
     }
