@@ -2,9 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::histogram::{self, Histogram};
+use super::histogram::{self, HIGHEST_US, Histogram};
 use super::summary::latency_of;
-use crate::model::{Arrivals, Fault, Latency, Parameters, Repetition};
+use crate::model::{Arrivals, Clients, Fault, Latency, Parameters, Repetition};
 
 /// A histogram rounds each latency, by up to a microsecond and by up to a thousandth.
 fn least_seconds(us: f64) -> f64 {
@@ -41,6 +41,7 @@ pub fn check_times(repetition: &Repetition, parameters: &Parameters) -> Result<(
         samples.iter().try_for_each(|us| raw.record(*us))?;
         ensure!(raw == all, "the raw samples are not those of the histograms");
     }
+    check_timeline(repetition, &all, seconds)?;
     let in_flight = match (&repetition.open, parameters.pace.and(repetition.seconds.measure)) {
         (Some(open), Some(_)) => check_arrivals(repetition, open, parameters)?,
         (None, None) => all,
@@ -53,23 +54,41 @@ pub fn check_times(repetition: &Repetition, parameters: &Parameters) -> Result<(
         "seconds.measure is too short for {} clients to have waited out all latencies",
         parameters.clients
     );
-    check_timeline(repetition, seconds)?;
+    let Clients { requested, peak_in_flight, .. } = repetition.clients;
+    let is_measured = repetition.seconds.measure.is_some();
+    ensure!(
+        !is_measured || requested == parameters.clients && peak_in_flight <= Some(requested),
+        "clients.requested or clients.peak_in_flight is not that of its parameters"
+    );
+    ensure!(
+        repetition.trend.is_some() == (is_measured && parameters.duration_us.is_some()),
+        "it has a `trend` without a duration, or none with one"
+    );
     repetition.fault.as_ref().map_or(Ok(()), |fault| check_fault(repetition, fault, parameters))
 }
 
-fn check_timeline(repetition: &Repetition, seconds: f64) -> Result<()> {
-    let mut counted = 0;
-    if let Some(timeline) = &repetition.timeline {
-        let last_step = timeline.acknowledged.len().saturating_sub(1) as f64;
-        ensure!(
-            last_step * timeline.step_seconds as f64 <= seconds,
-            "the timeline is longer than the measured time"
-        );
-        counted = timeline.acknowledged.iter().copied().map(u128::from).sum();
-    }
+fn check_timeline(repetition: &Repetition, all: &Histogram, seconds: f64) -> Result<()> {
+    let Some(timeline) = &repetition.timeline else {
+        ensure!(all.is_empty(), "the timeline is absent");
+        return Ok(());
+    };
+    let last_step = timeline.acknowledged.len().saturating_sub(1) as f64;
     ensure!(
-        counted == repetition.total(|outcomes| outcomes.acknowledged),
+        last_step * timeline.step_seconds as f64 <= seconds,
+        "the timeline is longer than the measured time"
+    );
+    ensure!(
+        timeline.acknowledged.iter().copied().map(u128::from).sum::<u128>() == all.len().into(),
         "the timeline does not hold the acknowledged operations"
+    );
+    let steps = timeline.acknowledged.iter().zip(&timeline.mean_us);
+    let total_us: f64 = steps.map(|(count, mean)| *count as f64 * mean.unwrap_or(0) as f64).sum();
+    let mean_us = total_us / all.len().max(1) as f64;
+    let max_us = timeline.max_us.iter().flatten().max().map_or(0, |us| HIGHEST_US.min(*us));
+    ensure!(
+        (mean_us - all.mean()).abs() <= 2.0 + all.mean() / 500.0
+            && all.equivalent(max_us, all.max()),
+        "the timeline's mean_us and max_us are not those of the histograms"
     );
     Ok(())
 }

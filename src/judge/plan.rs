@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use crate::model::{Family, Inventory, Load, Parameters, Plan, PlannedCase, PlannedCell};
+use crate::model::*;
 
 pub fn check_plan(plan: &Plan, cell: &PlannedCell) -> Result<()> {
     ensure!(
@@ -10,10 +10,34 @@ pub fn check_plan(plan: &Plan, cell: &PlannedCell) -> Result<()> {
         "its `provenance.build_profile` is null"
     );
     let rules = Inventory::of_method(plan.method_version);
-    for PlannedCase { case, parameters, .. } in &cell.cases {
-        check_case(rules, cell.cell.family, parameters).with_context(|| case.clone())?;
+    if cell.cell.is_session() {
+        check_steps(rules, cell)?;
     }
-    if cell.cell.is_session() { check_steps(rules, cell) } else { Ok(()) }
+    for PlannedCase { case, parameters, .. } in &cell.cases {
+        check_name(rules, cell, case, parameters)
+            .and_then(|()| check_case(rules, cell.cell.family, parameters))
+            .with_context(|| case.clone())?;
+    }
+    Ok(())
+}
+
+fn check_name(rules: &Inventory, cell: &PlannedCell, name: &str, of: &Parameters) -> Result<()> {
+    let fits = |case: &CaseEntry| {
+        let is_named =
+            |by_rate, by_clients| name == case.case_name(&case.name, of, by_rate, by_clients);
+        let mut by_rates = [false, of.offered_rate().is_some()].into_iter();
+        by_rates.any(|by_rate| is_named(by_rate, false) || is_named(by_rate, true))
+            && (case.timed || of.timed().is_none())
+            && (cell.cell.is_replicated() || !case.replicated)
+    };
+    let family = rules.family(cell.cell.family);
+    let is_file =
+        family.name == Family::Ycsb && of.schedule == YCSB_FILE && family.case(name).is_none();
+    ensure!(
+        is_file || family.case_of(of).is_some_and(fits),
+        "does not do the work that its name says"
+    );
+    Ok(())
 }
 
 fn check_case(rules: &Inventory, family: Family, parameters: &Parameters) -> Result<()> {

@@ -7,6 +7,14 @@ use crate::model::*;
 
 /// `work` is the case's parameters, or in a search those of one rate.
 pub fn check_repetition(result: &CaseResult, work: &Parameters, done: &Repetition) -> Result<()> {
+    let family = Inventory::of_method(result.method_version).family(result.cell.family);
+    let kinds = family.case_of(work).map(|case| &case.kinds).filter(|kinds| !kinds.is_empty());
+    for kind in done.operations.keys() {
+        ensure!(
+            kinds.is_none_or(|all| all.contains(kind)),
+            "{kind} is not among the case's operations"
+        );
+    }
     if work.fault().is_some() {
         return check_survival(done);
     }

@@ -40,7 +40,6 @@ pub fn check_step(record: &CellRecord, result: &CaseResult, earlier: &[CaseResul
     for pass in &result.repetitions {
         for (kind, done) in &pass.operations {
             let is_whole = Some(done.outcomes.acknowledged) == result.parameters.lane;
-            ensure!(step.kinds.contains(kind), "{kind} is not among the step's operations");
             ensure!(done.lane_seconds.is_some() == has_lanes, "{kind} is timed in the wrong way");
             ensure!(!has_lanes || is_whole, "{kind} is not one whole lane");
         }

@@ -127,6 +127,9 @@ pub struct CaseEntry {
     /// Whether only three nodes have it.
     #[serde(default)]
     pub replicated: bool,
+    /// The kinds of operation that it may have. Empty where the user's files decide.
+    #[serde(default)]
+    pub kinds: Vec<String>,
     /// Set in a session.
     pub step: Option<Step>,
 }
@@ -140,8 +143,6 @@ pub struct Step {
     /// Each lane has the session's number of clients.
     pub lanes: u32,
     pub queries: bool,
-    /// The kinds of operation that it may have.
-    pub kinds: Vec<String>,
     pub needs: Vec<String>,
 }
 
@@ -158,9 +159,34 @@ impl FamilyEntry {
         self.case(case)?.step.as_ref()
     }
 
+    /// The one with this schedule. A workload from a file has none.
+    pub fn case_of(&self, parameters: &Parameters) -> Option<&CaseEntry> {
+        self.cases.iter().find(|case| self.schedule_of(case) == parameters.schedule)
+    }
+
     /// Cases that differ only in their clients or their rate share the family's one schedule.
-    pub fn schedule_of<'a>(&self, case: &'a CaseEntry) -> &'a str {
+    fn schedule_of<'a>(&self, case: &'a CaseEntry) -> &'a str {
         if case.clients.is_some() || case.rate.is_some() { self.name.name() } else { &case.name }
+    }
+}
+
+impl CaseEntry {
+    /// A name has the rate and the clients only where they tell cases apart.
+    pub fn case_name(
+        &self,
+        stem: &str,
+        of: &Parameters,
+        by_rate: bool,
+        by_clients: bool,
+    ) -> String {
+        let rate = of.offered_rate().map_or("find-rate".into(), |rate| format!("rate-{rate}"));
+        let clients = format!("clients-{}", of.clients);
+        let parts = [
+            Some(self.clients.and(Some(&*clients)).or(self.rate.and(Some(&*rate))).unwrap_or(stem)),
+            (by_rate && self.rate.is_none()).then_some(&rate),
+            (by_clients && self.clients.is_none()).then_some(&clients),
+        ];
+        parts.into_iter().flatten().collect::<Vec<_>>().join("-")
     }
 }
 
@@ -248,13 +274,15 @@ mod tests {
             {
                 let usual = rules.usual(family.name, *profile, case);
                 let sizes = [usual.seed, usual.records, usual.operations];
-                judged +=
-                    &format!("{sizes:?} {} {} {:?}", usual.clients, usual.repetitions, case.step);
+                judged += &format!(
+                    "{sizes:?} {} {} {:?} {:?}",
+                    usual.clients, usual.repetitions, case.step, case.kinds
+                );
             }
         }
         assert_eq!(
             hex::encode(&Sha256::digest(judged)[..8]),
-            "33c5817ff66aba2a",
+            "aeea5cc58a6b1455",
             "keep the old inventory in a file of its own, and have `of_method` return it"
         );
     }

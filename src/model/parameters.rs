@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{FaultKind, Profile, Scripts};
 
+/// The schedule of a case that comes from a property file.
+pub const YCSB_FILE: &str = "file";
+
 /// Everything that decides the work of a case.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Parameters {

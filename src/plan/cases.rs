@@ -69,7 +69,7 @@ pub fn variants(
     for &rate in &rates {
         for &clients in &counts {
             let parameters = parameters(selection, &load, family, entry, rate, clients);
-            let case = name(entry, stem, &parameters, rates.len() > 1, counts.len() > 1);
+            let case = entry.case_name(stem, &parameters, rates.len() > 1, counts.len() > 1);
             cases.push(PlannedCase { case, parameters, gap: None });
         }
     }
@@ -78,26 +78,6 @@ pub fn variants(
 
 fn each_or<T: Copy>(given: &[T], otherwise: Option<T>) -> Vec<Option<T>> {
     if given.is_empty() { vec![otherwise] } else { given.iter().copied().map(Some).collect() }
-}
-
-/// A name has the rate and the clients only where they tell cases apart.
-pub fn name(
-    entry: &CaseEntry,
-    stem: &str,
-    of: &Parameters,
-    by_rate: bool,
-    by_clients: bool,
-) -> String {
-    let rate = match of.offered_rate() {
-        Some(rate) => format!("rate-{rate}"),
-        None => "find-rate".into(),
-    };
-    let parts = [
-        (entry.rate.is_none() && entry.clients.is_none()).then(|| stem.into()),
-        (by_rate || entry.rate.is_some()).then_some(rate),
-        (by_clients || entry.clients.is_some()).then(|| format!("clients-{}", of.clients)),
-    ];
-    parts.into_iter().flatten().collect::<Vec<String>>().join("-")
 }
 
 fn parameters(
@@ -138,7 +118,9 @@ fn parameters(
     let in_time = load.duration.map(|time| (time.as_secs_f64() * rate as f64).round() as u64);
     case.operations = in_time.or(counted).unwrap_or(case.operations);
     case.pace = case.pace.map(|usual| pace(load, usual));
-    if selection.records.is_some() { case } else { workload::with_enough_records(family, case) }
+    // Nobody can say beforehand how many records a search will use up.
+    let is_sized = selection.records.is_some() && load.find_rate.is_none();
+    if is_sized { case } else { workload::with_enough_records(family, case) }
 }
 
 fn pace(load: &LoadOptions, usual: Pace) -> Pace {

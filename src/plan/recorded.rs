@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::cases::{is_custom, name};
+use super::cases::is_custom;
 use super::cells::{check_company, distinct, planned};
 use super::{settings, user_work};
 use crate::database::Registry;
@@ -56,23 +56,9 @@ fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
 }
 
 fn check_case(cell: &Cell, PlannedCase { case, parameters, .. }: &PlannedCase) -> Result<()> {
-    let family = INVENTORY.family(cell.family);
-    let fits = |entry: &CaseEntry| {
-        let is_named = |by_rate, by_clients| {
-            *case == name(entry, &entry.name, parameters, by_rate, by_clients)
-        };
-        parameters.schedule == family.schedule_of(entry)
-            && [false, parameters.offered_rate().is_some()]
-                .into_iter()
-                .any(|by_rate| is_named(by_rate, false) || is_named(by_rate, true))
-            && (entry.timed || parameters.timed().is_none())
-            && (cell.is_replicated() || !entry.replicated)
-    };
-    let is_file = cell.family == Family::Ycsb
-        && parameters.schedule == user_work::FILE
-        && user_work::is_file_case(case);
+    let is_file = parameters.schedule == YCSB_FILE;
     ensure!(
-        is_file || family.cases.iter().any(fits),
+        !is_file || user_work::is_file_case(case),
         "a case does not do the work that its name says"
     );
     ensure!(

@@ -8,11 +8,10 @@ use anyhow::{Context, Result, ensure};
 use super::cases::variants;
 use super::selection::Selection;
 use crate::evidence::read_small;
-use crate::model::{Family, INVENTORY, PlannedCase, Script, Scripts, WorkflowOptions, one_line};
+use crate::model::{
+    Family, INVENTORY, PlannedCase, Script, Scripts, WorkflowOptions, YCSB_FILE, one_line,
+};
 use crate::workload::ycsb::{self, Properties};
-
-/// The schedule of a case that comes from a property file.
-pub const FILE: &str = "file";
 
 pub fn attach(selection: &Selection, family: Family, cases: &mut Vec<PlannedCase>) -> Result<()> {
     if family == Family::Ycsb {
@@ -95,7 +94,7 @@ fn attach_properties(selection: &Selection, cases: &mut Vec<PlannedCase>) -> Res
         let name = format!("{:.50}", stem.replace(|c: char| !c.is_ascii_alphanumeric(), "-"));
         let name = if is_file_case(&name) { name } else { format!("file-{name}") };
         for mut case in variants(selection, family.name, &family.cases[0], &name) {
-            case.parameters.schedule = FILE.into();
+            case.parameters.schedule = YCSB_FILE.into();
             ensure!(
                 all.iter().all(|(_, other)| other.case != case.case),
                 "two workloads would be named {name}"

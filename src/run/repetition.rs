@@ -42,7 +42,7 @@ impl Work {
         // Later steps use the room that the first has asked for.
         let room = match parameters.is_step() && shape.records.initial > 0 {
             true => None,
-            false => deployed.room_for(result.cell.family, &parameters, &shape).await?,
+            false => deployed.room_for(&parameters, &shape).await?,
         };
         deployed.run.progress.enter(Phase::Oracle, 0, None);
         let started = Instant::now();
@@ -245,7 +245,7 @@ impl Repeater<'_> {
     }
 
     async fn measure(&mut self, pool: &mut ClientPool, stage: Stage) -> Result<Measured> {
-        let Repeater { deployed, work: Work { case, parameters, room, .. }, .. } = *self;
+        let Repeater { deployed, work: Work { case, parameters, room, shape }, .. } = *self;
         count_clients(deployed, &self.trial, self.record).await?;
         let before = deployed.step(deployed.deployment.sample()).await?;
 
@@ -264,10 +264,11 @@ impl Repeater<'_> {
             let both = before.as_ref().zip(after?);
             self.record.servers = both.map(|(before, after)| NodeUse::between(before, &after));
             findings?;
-            let is_early = self.record.seconds.measure < length.map(|time| time.as_secs_f64());
+            // One client that runs out would leave the rest of the time to fewer.
+            let last_round = shape.stage.split.group() * u64::from(parameters.clients);
             ensure!(
-                room.is_none() || !is_early,
-                "it was stopped before its time, since more data could harm this server; run for less"
+                room.is_none_or(|room| measured.writes.end() + last_round <= room),
+                "it was stopped before its time, since more data could harm this server; run for less, or give a --rate"
             );
             Ok(())
         };

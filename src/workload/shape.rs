@@ -20,8 +20,8 @@ pub struct Shape {
     pub writes: bool,
     /// What a database needs for this case, beyond its family.
     pub needs: Option<Feature>,
-    /// Set where the case, and not the adapter, decides them.
-    pub round_trips: Option<u32>,
+    /// How many of the adapter's requests make one operation.
+    pub requests: u32,
 }
 
 /// What a database may lack although it has a family.
@@ -50,7 +50,7 @@ impl Shape {
             record_bytes: RECORD_BYTES as u64,
             writes: records.added + records.deleted > 0,
             needs: None,
-            round_trips: None,
+            requests: 1,
         }
     }
 

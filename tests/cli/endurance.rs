@@ -26,6 +26,7 @@ fn a_timed_case_goes_round_its_records_and_reports_its_trend() {
 
     for (file, pointer, value, cause) in [
         ("mixed-crud.json", "/repetitions/0/trend/per_second/1", json!(1e9), "trend.per_second"),
+        ("mixed-crud.json", "/repetitions/0/trend", json!(null), "or none with one"),
         ("mixed-crud.json", "/repetitions/0/mean_us", json!(0.5), "mean_us is 0.5"),
     ] {
         sandbox.copy(&sandbox.path("out"), "forged");

@@ -50,9 +50,9 @@ fn a_search_gives_a_case_the_records_that_each_rate_uses_up() {
     let sandbox = Sandbox::new();
     let options =
         "--cell doc --case delete --target null --profile smoke --repetitions 1 --clients 2";
-    let load = "--records 50 --find-rate 200ms --rate 250 --duration 200ms";
+    let load = "--records 50 --find-rate 200ms --rate 8000 --duration 300ms";
     let (_, case) = &qualified(&sandbox, &format!("{options} {load}"), "out")[0];
-    assert!(case["search"]["rate"].as_u64() > Some(250), "{}", case["search"]["rate"]);
+    assert!(case["records"]["initial"].as_u64() > Some(50));
     assert_eq!(case["records"]["initial"], case["records"]["deleted"]);
 }
 
@@ -63,16 +63,15 @@ fn cases_are_named_by_what_tells_them_apart_and_can_be_reproduced() {
         "--cell query,ingest --case range,clients-1 --records 50 --rate 100,200 --duration 100ms";
     let cases = qualified(&sandbox, &format!("{options} {SQLITE}"), "out");
     let names = [
-        "ingest/rf1 rate-100-clients-1",
-        "ingest/rf1 rate-200-clients-1",
+        "ingest/rf1 clients-1-rate-100",
+        "ingest/rf1 clients-1-rate-200",
         "query/rf1 range-rate-100",
         "query/rf1 range-rate-200",
     ];
     assert!(cases.iter().map(|(name, _)| name).eq(names));
     sandbox.run("reproduce out --output again").expect(0, "identical in 4 of 4 cases");
-    sandbox.run("report out --output site").expect(0, "");
-    let page = std::fs::read_to_string(sandbox.path("site/index.html")).unwrap();
-    assert!(page.contains("Latency against offered load"));
+    let drawn = crate::common::agreement::check(&sandbox, "out", None, "again").pages;
+    assert!(drawn.contains("Latency against offered load"));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::common::Sandbox;
 use crate::common::loads::total;
 use crate::forge::{forge, histogram, set};
-use crate::rivals::{as_published, raise};
+use crate::rivals::{as_optimised, raise};
 
 const OPEN: &str = "--cell open/rf1 --profile smoke --repetitions 1 --output out";
 
@@ -38,7 +38,7 @@ fn every_planned_arrival_is_made_and_the_report_draws_them_by_load() {
     let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
     assert!(page.contains("Latency against offered load") && page.contains("p99, less is better"));
     // A client that is held back can only add to a latency.
-    forge(&sandbox.path("again"), ".json", as_published);
+    forge(&sandbox.path("again"), ".json", as_optimised);
     forge(&sandbox.path("again"), "sqlite/open-rf1/rate-333.json", |case| {
         raise(case, "client-starved")
     });

@@ -230,6 +230,7 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
             case["status"] = json!("failed");
             case["reason"] = json!("no room");
             case["summary"] = serde_json::Value::Null;
+            case["flags"] = json!([]);
         });
     }
     sandbox.run("report job plain --output two").expect(0, "No winner");

@@ -34,6 +34,10 @@ fn another_disk_is_named() {
     for probe in ["probe_before", "probe_after"] {
         set(&sandbox.path("run"), ".json", &format!("/{probe}/flushes_per_second"), json!(2.0));
     }
+    forge(&sandbox.path("run"), ".json", |json| {
+        let flags = json.get_mut("flags").and_then(|flags| flags.as_array_mut());
+        flags.into_iter().for_each(|flags| flags.retain(|flag| flag != "disk-drift"));
+    });
     let again = sandbox.run("reproduce run --output again").expect(0, "flushes a second: 2 then");
     assert!(!again.stdout.contains("alike"));
     sandbox.run("compare run again").expect(0, "disk flushes a second: 2 against");
@@ -97,7 +101,7 @@ fn a_strangers_plan_chooses_no_server_no_path_and_no_size_beyond_the_bounds() {
     set(&sandbox.path("url"), "cell.json", "/runtime", json!("url"));
     sandbox.run("reproduce url").expect(2, "name one of yours with --url");
 
-    // A run with nothing measured verifies with sizes and names that no option gives.
+    // A run with nothing measured verifies with sizes that no option gives.
     sandbox
         .run(
             "--cell doc/rf3 --target sqlite --case create --profile smoke --records 9 --output gap",
@@ -105,7 +109,7 @@ fn a_strangers_plan_chooses_no_server_no_path_and_no_size_beyond_the_bounds() {
         .expect(0, "");
     for (out, field, value, message) in [
         ("huge", "clients", json!(1_000_000), "--clients must be from"),
-        ("renamed", "schedule", json!("random-read"), "does not do the work that its name says"),
+        ("empty", "operations", json!(0), "--operations must be from"),
     ] {
         sandbox.copy(&sandbox.path("gap"), out);
         set(
@@ -125,6 +129,6 @@ fn a_strangers_plan_chooses_no_server_no_path_and_no_size_beyond_the_bounds() {
     }
     forge(&sandbox.path("gap"), "create.json", |case| case["case"] = json!("a/create"));
     set(&sandbox.path("gap"), "plan.json", "/cells/0/cases/0/case", json!("a/create"));
-    sandbox.run("reproduce gap").expect(2, "does not do the work that its name says");
+    sandbox.run("reproduce gap").expect(1, "does not do the work that its name says");
     assert!(!sandbox.path("results").exists());
 }

@@ -25,10 +25,11 @@ pub fn rival(sandbox: &Sandbox, out: &str, target: &str, rates: &[f64]) {
     sandbox.copy(&sandbox.path("base"), out);
     let run = sandbox.path(out);
     fs::rename(run.join("sqlite"), run.join(target)).unwrap();
-    let renamed = [("target", target), ("runtime", "docker"), ("run", out)];
+    let renamed =
+        [("target", target), ("runtime", "docker"), ("profile", "standard"), ("run", out)];
     forge(&run, ".json", |json| {
         rename(json, &renamed);
-        as_published(json);
+        as_optimised(json);
         if json["summary"].is_object() && !rates.is_empty() {
             retime(json, rates);
         }
@@ -36,13 +37,16 @@ pub fn rival(sandbox: &Sandbox, out: &str, target: &str, rates: &[f64]) {
     crate::forge::rewrite(&run, "manifest.json", &|json| json["run"] = json!(out));
 }
 
-/// As from an optimised build at the standard profile, on a quiet machine.
-pub fn as_published(json: &mut Value) {
-    rename(json, &[("profile", "standard"), ("build_profile", "dist")]);
-    if !json["summary"].is_object() {
+/// As from an optimised build, on a quiet machine.
+pub fn as_optimised(json: &mut Value) {
+    rename(json, &[("build_profile", "dist")]);
+    if json["status"] != "qualified" {
         return;
     }
-    json["flags"] = json!(["short-window"]);
+    json["flags"]
+        .as_array_mut()
+        .unwrap()
+        .retain(|flag| flag == "short-window" || flag == "no-database" || flag == "tuned");
     json["probe_after"] = json["probe_before"].clone();
     for repetition in json["repetitions"].as_array_mut().unwrap() {
         repetition["clients"]["busiest_thread_cpu_seconds"] = json!(0.0);
@@ -69,7 +73,7 @@ pub fn flag(sandbox: &Sandbox, run: &str, flag: &str) {
     forge(&sandbox.path(run), "update.json", |case| raise(case, flag));
 }
 
-fn rename(json: &mut Value, renamed: &[(&str, &str)]) {
+pub fn rename(json: &mut Value, renamed: &[(&str, &str)]) {
     match json {
         Value::Array(items) => items.iter_mut().for_each(|item| rename(item, renamed)),
         Value::Object(fields) => {
@@ -101,7 +105,7 @@ fn retime(case: &mut Value, rates: &[f64]) {
         repetition["min_us"] = json!(100);
         repetition["mean_us"] = json!(100.0);
         repetition["timeline"] =
-            json!({ "step_seconds": 1, "acknowledged": [40], "mean_us": [900], "max_us": [900] });
+            json!({ "step_seconds": 1, "acknowledged": [40], "mean_us": [100], "max_us": [100] });
     }
     let min = rates[0];
     let max = rates[rates.len() - 1];

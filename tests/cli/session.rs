@@ -57,7 +57,7 @@ fn a_session_has_lanes_and_cannot_be_forged_into_doing_less() {
             *kinds = json!({ "read": kinds["update"] });
         }
     });
-    sandbox.run("verify reads").expect(1, "read is not among the step's operations");
+    sandbox.run("verify reads").expect(1, "read is not among the case's operations");
     forge(&sandbox.path("out"), "index.json", |case| {
         case["status"] = json!("failed");
         case["reason"] = json!("no room");

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 use crate::common::Sandbox;
 use crate::common::agreement::{Line, check, number};
 use crate::forge::forge;
-use crate::rivals::{as_published, raise};
+use crate::rivals::{as_optimised, raise, rename};
 
 const SIZES: &str = "--profile smoke --records 40 --operations 40 --clients 2";
 
@@ -34,7 +34,8 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
 
     // As from a release build, on a disk whose speed drifted.
     forge(&sandbox.path("out"), ".json", |json| {
-        as_published(json);
+        rename(json, &[("profile", "standard")]);
+        as_optimised(json);
         if json["case"] == "update" {
             raise(json, "disk-drift");
         }

@@ -60,8 +60,11 @@ fn a_cohort_that_requires_the_gate_takes_only_one_that_passed_on_the_same_image(
     sandbox
         .run(&format!("aggregate one {OPTIONS} --output no"))
         .expect(1, "job gate-postgres: is missing");
-    let fail =
-        |case: &mut Value| (case["status"], case["reason"]) = (json!("failed"), json!("broken"));
+    let fail = |case: &mut Value| {
+        case["status"] = json!("failed");
+        case["reason"] = json!("broken");
+        case["flags"] = json!([]);
+    };
     rejected(&sandbox, |run| forge(run, "gate.json", fail), "did not pass the heavy-load gate");
     rejected(
         &sandbox,
@@ -71,7 +74,7 @@ fn a_cohort_that_requires_the_gate_takes_only_one_that_passed_on_the_same_image(
     rejected(
         &sandbox,
         |run| set(run, "gate.json", "/repetitions/0/seconds/measure", json!(1.0)),
-        "the gate's result",
+        "seconds.measure is 1.0",
     );
     rejected(
         &sandbox,

@@ -12,7 +12,7 @@ use super::spec::{Kind, Spec};
 use super::worker::{REHEARSAL, Worker};
 use super::{Row, RowClient, RowStore};
 use crate::measure::{ClientPool, Progress, WriteOutcomes};
-use crate::model::{Parameters, Readback, RecordCounts};
+use crate::model::{INVENTORY, Parameters, Readback, RecordCounts};
 use crate::workload::case::yield_now;
 use crate::workload::readback::{Hash, ReadbackChecker};
 use crate::workload::writer::{Writer, writer};
@@ -43,7 +43,8 @@ fn count(spec: &Spec, parameters: &Parameters, kind: Kind) -> u64 {
 
 /// One for each delete, and as many again for the other requests.
 pub fn enough_records(parameters: &Parameters) -> u64 {
-    let spec = spec(parameters).ok().filter(|_| parameters.operations <= MOST_RECORDS);
+    let spec =
+        spec(parameters).ok().filter(|_| parameters.operations <= INVENTORY.bounds.operations);
     spec.map_or(0, |spec| 2 * count(&spec, parameters, Kind::Delete))
 }
 
@@ -51,14 +52,14 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
     let spec = spec(parameters)?;
     let initial = parameters.records;
     ensure!(
-        initial.max(parameters.operations) <= MOST_RECORDS,
-        "ycsb takes at most {MOST_RECORDS} records and as many operations"
-    );
-    ensure!(
         !spec.has(Kind::Delete) || parameters.timed().is_none(),
         "a workload with deletes would run out of records, so it takes --duration only with a --rate"
     );
     let added = count(&spec, parameters, Kind::Insert);
+    ensure!(
+        initial.max(added) <= MOST_RECORDS,
+        "ycsb takes at most {MOST_RECORDS} records, and as many inserts"
+    );
     let deleted = count(&spec, parameters, Kind::Delete);
     ensure!(
         initial > deleted,
