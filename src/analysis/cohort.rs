@@ -1,39 +1,34 @@
 //! Whether runs are the whole of a plan, and nothing else.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
-use crate::evidence::{Problems, Verification, Verified, gather, now};
+use crate::evidence::{Problems, Verification, gather, now};
 use crate::model::{Cohort, Plan, PlannedCell, PlannedJob};
-
-pub struct Aggregate {
-    pub cohort: Cohort,
-    pub runs: Vec<(PathBuf, Verified)>,
-}
 
 /// `jobs` are the plan's, however it is split. The error names every input at fault.
 pub fn aggregate(
-    inputs: Vec<(PathBuf, Verification)>,
+    inputs: &[Verification],
     jobs: &[PlannedJob],
     label: Option<String>,
-) -> Result<Aggregate, Problems> {
+) -> Result<Cohort, Problems> {
     let mut problems = Problems::new();
     let mut runs = Vec::new();
-    for (path, found) in inputs {
+    for found in inputs {
         for (file, what) in &found.problems {
-            problems.insert(path.join(file).display().to_string(), what.clone());
+            problems.insert(found.root.join(file).display().to_string(), what.clone());
         }
         let Some(run) = found.verified() else { continue };
         match check_job(&run.plan, jobs) {
-            Ok(()) => runs.push((path, run.clone())),
-            Err(error) => drop(problems.insert(path.display().to_string(), error.to_string())),
+            Ok(()) => runs.push(run.clone()),
+            Err(error) => drop(problems.insert(run.root.display().to_string(), error.to_string())),
         }
     }
-    match gather(&runs, now(), label) {
-        Ok(cohort) if problems.is_empty() => return Ok(Aggregate { cohort, runs }),
+    match gather(&runs, Path::new(""), now(), label) {
+        Ok(cohort) if problems.is_empty() => return Ok(cohort),
         Ok(_) => {}
         Err(more) => problems.extend(more),
     }

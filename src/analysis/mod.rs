@@ -14,7 +14,7 @@ mod ratio;
 mod reproduction;
 
 pub use build::{build_differences, command_for};
-pub use cohort::{Aggregate, aggregate};
+pub use cohort::aggregate;
 pub use comparison::Comparison;
 pub use contest::{Contest, Standing, contests, wins};
 pub use details::{Bracket, SweepPoint, TimeSlice, phase_seconds, time_slices};

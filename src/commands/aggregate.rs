@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::launch::check_new;
 use super::{Exit, Failure, print, quoted};
-use crate::analysis::{self, Aggregate};
+use crate::analysis;
 use crate::database::Registry;
 use crate::evidence::{self, Key, Signers};
 use crate::plan::{PlanFile, check_label};
@@ -41,13 +41,13 @@ pub fn aggregate(arguments: Arguments, registry: &Registry) -> Exit {
         let signers = signers.as_deref().map(Signers::read).transpose()?;
         let key = Key::open(key.as_deref())?;
         let signers = signers.unwrap_or_else(|| Signers::only(&key));
-        let verify = |run: PathBuf| evidence::verify(&run, Some(&signers)).map(|is| (run, is));
-        Ok((jobs, key, runs.into_iter().map(verify).collect::<Result<_, _>>()?))
+        let verify = |run: &PathBuf| evidence::verify(run, Some(&signers));
+        Ok((jobs, key, runs.iter().map(verify).collect::<Result<Vec<_>, _>>()?))
     };
     let (jobs, key, inputs) = read().map_err(Failure::BadInput)?;
-    match analysis::aggregate(inputs, &jobs, label) {
-        Ok(Aggregate { cohort, runs }) => {
-            evidence::write_cohort(&output, key, &cohort, &runs)?;
+    match analysis::aggregate(&inputs, &jobs, label) {
+        Ok(cohort) => {
+            evidence::write_cohort(&output, key, &cohort, &inputs)?;
             let said = report::cohort(&cohort);
             let word = quoted(&output);
             print(&format!("{said}Cohort: {word}\nCheck it: dbassay verify {word}\n"))

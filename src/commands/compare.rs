@@ -7,8 +7,9 @@ use clap::Args;
 use super::report::open;
 use super::{Exit, Failure, print, print_json, quoted};
 use crate::analysis::{CasePair, Entry, Threshold, entries, pairs};
+use crate::evidence::Verification;
 use crate::model::{CaseResult, Cell, lookup, one_line};
-use crate::report::{self, SignedFolder};
+use crate::report::{self, signer};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -55,7 +56,7 @@ pub fn compare(arguments: Arguments) -> Exit {
     let mut signed = Vec::new();
     for (name, folders) in [("A", &a), ("B", &b)] {
         let line =
-            |of: &SignedFolder| format!("{name}: {}, signed by {}", quoted(&of.root), of.signer);
+            |of: &Verification| format!("{name}: {}, signed by {}", quoted(&of.root), signer(of));
         signed.extend(folders.iter().map(line));
     }
     if arguments.json {
@@ -66,8 +67,8 @@ pub fn compare(arguments: Arguments) -> Exit {
     Ok(threshold.is_some_and(|threshold| !threshold.objections.is_empty()).into())
 }
 
-fn side(folders: &[SignedFolder]) -> Result<Vec<Entry<'_>>, Failure> {
-    let runs = folders.iter().flat_map(|folder| &folder.runs).map(|(_, run)| run);
+fn side(folders: &[Verification]) -> Result<Vec<Entry<'_>>, Failure> {
+    let runs = folders.iter().flat_map(|folder| &folder.runs);
     entries(&runs.collect::<Vec<_>>()).map_err(Failure::BadInput)
 }
 

@@ -24,7 +24,7 @@ pub struct Arguments {
 /// Where there are several cases, a line that begins with `#` names each.
 pub fn export(Arguments { dir, target, case }: Arguments) -> Exit {
     let folders = open(&[dir], None)?;
-    let cells = folders.iter().flat_map(|folder| &folder.runs).flat_map(|(_, run)| &run.cells);
+    let cells = folders.iter().flat_map(|folder| &folder.runs).flat_map(|run| &run.cells);
     let fits = |wanted: &Option<String>, name: &str| {
         wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(name))
     };

@@ -5,9 +5,9 @@ use clap::Args;
 
 use super::launch::check_new;
 use super::{Exit, Failure, print, quoted};
-use crate::evidence::{self, Signers};
+use crate::evidence::{self, Signers, Verification};
 use crate::model::one_line;
-use crate::report::{self, SignedFolder, StaticSite};
+use crate::report::{self, StaticSite};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -31,16 +31,17 @@ pub fn report(Arguments { dirs, output, signers }: Arguments) -> Exit {
 }
 
 /// Fails unless every folder verifies.
-pub fn open(dirs: &[PathBuf], signers: Option<&Path>) -> Result<Vec<SignedFolder>, Failure> {
+pub fn open(dirs: &[PathBuf], signers: Option<&Path>) -> Result<Vec<Verification>, Failure> {
     let signers = signers.map(Signers::read).transpose().map_err(Failure::BadInput)?;
-    let open = |dir: &PathBuf| {
+    let mut folders = Vec::new();
+    for dir in dirs {
         let found = evidence::open(dir, signers.as_ref()).map_err(Failure::BadInput)?;
-        SignedFolder::of(dir, &found).ok_or_else(|| {
-            let problems = report::evidence(&found);
-            let name = quoted(dir);
-            anyhow!("{name} does not verify, so nothing is drawn from it:\n{}", problems.trim_end())
-                .into()
-        })
-    };
-    dirs.iter().map(open).collect()
+        if found.verified().is_none() {
+            let problems = report::verification(&found);
+            let why = "does not verify, so nothing is drawn from it";
+            return Err(anyhow!("{} {why}:\n{}", quoted(dir), problems.trim_end()).into());
+        }
+        folders.push(found);
+    }
+    Ok(folders)
 }

@@ -32,6 +32,6 @@ impl Arguments {
 pub fn verify(arguments: Arguments) -> Exit {
     let signers = arguments.signers()?;
     let found = evidence::open(&arguments.dir, signers.as_ref()).map_err(Failure::BadInput)?;
-    print(&report::evidence(&found))?;
+    print(&report::verification(&found))?;
     Ok(found.verified().is_none().into())
 }

@@ -1,7 +1,7 @@
 //! Which runs belong together, and the record that they give. `aggregate` and the verifier share
 //! this judgement.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -19,16 +19,17 @@ struct Member<'a> {
 }
 
 /// The cohort of exactly these runs, or by name each run that does not belong and each job that
-/// has none.
+/// has none. A run is named by its path from `base`.
 pub fn gather(
-    runs: &[(PathBuf, Verified)],
+    runs: &[Verified],
+    base: &Path,
     created_at: String,
     label: Option<String>,
 ) -> Result<Cohort, Problems> {
     let mut problems = Problems::new();
     let mut members = Vec::new();
-    for (path, run) in runs {
-        let name = path.display().to_string();
+    for run in runs {
+        let name = run.root.strip_prefix(base).unwrap_or(&run.root).display().to_string();
         match job_of(&run.plan) {
             Ok(job) => members.push(Member { name, job, run }),
             Err(error) => drop(problems.insert(name, error.to_string())),

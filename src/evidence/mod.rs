@@ -15,7 +15,7 @@ mod verify;
 
 pub use boundary::Boundary;
 pub use bundle::Bundle;
-pub use cohort::{Evidence, open, write as write_cohort};
+pub use cohort::{open, write as write_cohort};
 pub use disk::read_small;
 pub use folder::Folder;
 pub use gather::gather;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use serde::de::DeserializeOwned;
@@ -11,10 +11,12 @@ use walkdir::WalkDir;
 
 use super::Signers;
 use super::key::is_signed_by;
-use super::names::{MANIFEST, PLAN, SIGNER, is_cohort, is_listed, next_signature_of, signature_of};
+use super::names::{
+    MANIFEST, PLAN, PROGRESS, SIGNER, is_cohort, is_listed, next_signature_of, signature_of,
+};
 use crate::image::sha256_of_file;
 use crate::judge;
-use crate::model::{CaseResult, CellRecord, FORMAT, Manifest, Plan, PlannedCell};
+use crate::model::{CaseResult, CellRecord, Cohort, FORMAT, Manifest, Plan, PlannedCell};
 
 const LARGEST_JSON: u64 = 64 << 20;
 const MOST_FILES: usize = 100_000;
@@ -22,20 +24,27 @@ const MOST_FILES: usize = 100_000;
 /// By name, the first thing found wrong with a file or folder.
 pub type Problems = BTreeMap<String, String>;
 
+/// What was found in the folder of a run or of a cohort.
 #[derive(Default)]
-pub struct Verification<T = Verified> {
+pub struct Verification {
+    pub root: PathBuf,
     pub problems: Problems,
     pub fingerprint: Option<String>,
     /// Whom the allowed signers know the key as.
     pub principal: Option<String>,
     /// The cases that are rightly signed and add up, even in a run that does not verify.
     pub sound_cases: usize,
-    pub(super) content: Option<T>,
+    pub cohort: Option<Cohort>,
+    /// Empty if anything was found wrong.
+    pub runs: Vec<Verified>,
+    /// What a copy must hold, from `root`. No signature covers `progress`, which is left out.
+    pub files: Vec<PathBuf>,
 }
 
 /// A run in which nothing was found wrong. Only `verify` makes one.
 #[derive(Clone)]
 pub struct Verified {
+    pub root: PathBuf,
     pub plan: Plan,
     pub cells: Vec<(CellRecord, Vec<CaseResult>)>,
     /// Of the key that signed it.
@@ -45,14 +54,10 @@ pub struct Verified {
     _checked: (),
 }
 
-impl<T> Verification<T> {
-    pub fn verified(&self) -> Option<&T> {
-        self.content.as_ref().filter(|_| self.problems.is_empty())
-    }
-
-    pub(super) fn with<U>(self, content: Option<U>) -> Verification<U> {
-        let Verification { problems, fingerprint, principal, sound_cases, .. } = self;
-        Verification { problems, fingerprint, principal, sound_cases, content }
+impl Verification {
+    /// The run, or a cohort's first.
+    pub fn verified(&self) -> Option<&Verified> {
+        self.runs.first()
     }
 }
 
@@ -66,7 +71,6 @@ pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
         root.display()
     );
     let mut verifier = Verifier::new(root, usize::MAX, signers)?;
-    let mut run = None;
     let manifest = verifier.manifest();
     if let Some(plan) = verifier.signed::<Plan>(PLAN) {
         if manifest.as_ref().is_some_and(|manifest| manifest.run != plan.run) {
@@ -86,35 +90,40 @@ pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
         }
         let fingerprint = verifier.found.fingerprint.clone().unwrap_or_default();
         let manifest_sha256 = verifier.files.get(MANIFEST).cloned().unwrap_or_default();
-        run = Some(Verified { plan, cells, fingerprint, manifest_sha256, _checked: () });
+        let root = root.into();
+        let run = Verified { root, plan, cells, fingerprint, manifest_sha256, _checked: () };
+        verifier.found.runs.push(run);
     }
-    Ok(verifier.found.with(run))
+    Ok(verifier.finish())
 }
 
-pub(super) struct Verifier<'a> {
-    root: &'a Path,
+#[derive(Default)]
+pub(super) struct Verifier {
     /// The SHA-256 of every plain file.
     pub files: BTreeMap<String, String>,
     pub folders: Vec<String>,
     read: BTreeSet<String>,
     signer: Option<PublicKey>,
-    pub found: Verification<()>,
+    pub found: Verification,
 }
 
-impl<'a> Verifier<'a> {
+impl Verifier {
     /// Lists `root` down to `depth`, and finds its signer.
-    pub fn new(root: &'a Path, depth: usize, signers: Option<&Signers>) -> Result<Verifier<'a>> {
-        let mut verifier = Verifier {
-            root,
-            files: BTreeMap::new(),
-            folders: Vec::new(),
-            read: BTreeSet::new(),
-            signer: None,
-            found: Verification::default(),
-        };
+    pub fn new(root: &Path, depth: usize, signers: Option<&Signers>) -> Result<Verifier> {
+        let mut verifier = Verifier::default();
+        verifier.found.root = root.into();
         verifier.list(depth)?;
         verifier.identify(signers);
         Ok(verifier)
+    }
+
+    pub fn finish(mut self) -> Verification {
+        if !self.found.problems.is_empty() {
+            self.found.runs.clear();
+        }
+        let signed = self.files.into_keys().filter(|name| name != PROGRESS);
+        self.found.files.extend(signed.map(PathBuf::from));
+        self.found
     }
 
     pub fn problem(&mut self, file: &str, what: impl Into<String>) {
@@ -122,11 +131,11 @@ impl<'a> Verifier<'a> {
     }
 
     fn list(&mut self, depth: usize) -> Result<()> {
-        let entries = WalkDir::new(self.root).min_depth(1).max_depth(depth);
+        let entries = WalkDir::new(&self.found.root).min_depth(1).max_depth(depth);
         for (count, entry) in entries.into_iter().enumerate() {
             ensure!(count < MOST_FILES, "the folder holds more than {MOST_FILES} files");
             let entry = entry?;
-            let name = entry.path().strip_prefix(self.root)?.to_string_lossy().into_owned();
+            let name = entry.path().strip_prefix(&self.found.root)?.to_string_lossy().into_owned();
             if entry.file_type().is_file() {
                 self.files.insert(name, sha256_of_file(entry.path())?);
             } else if entry.file_type().is_dir() {
@@ -139,7 +148,7 @@ impl<'a> Verifier<'a> {
     }
 
     fn bytes(&mut self, name: &str) -> Option<Vec<u8>> {
-        let path = self.root.join(name);
+        let path = self.found.root.join(name);
         let read = || {
             ensure!(self.files.contains_key(name), "is missing");
             ensure!(fs::metadata(&path)?.len() <= LARGEST_JSON, "is larger than 64 MiB");

@@ -2,30 +2,11 @@
 
 use super::cohort::cohort as describe_cohort;
 use super::words::{lines, named, tally};
-use crate::evidence::{Evidence, Verification, Verified};
+use crate::evidence::{Verification, Verified};
 
-/// Of one run.
 pub fn verification(found: &Verification) -> String {
-    verdict(found, run)
-}
-
-/// Of a run or a cohort.
-pub fn evidence(found: &Verification<Evidence>) -> String {
-    verdict(found, |Evidence { cohort, runs }| {
-        let runs = runs.iter().map(|(_, run)| run);
-        let Some(cohort) = cohort else { return runs.map(run).collect() };
-        format!(
-            "Verified the cohort and its runs: {}.\n{}{}",
-            tally(cohort.cases.iter().map(|case| case.status)),
-            describe_cohort(cohort),
-            runs.map(errors).collect::<String>()
-        )
-    })
-}
-
-fn verdict<T>(found: &Verification<T>, describe: impl Fn(&T) -> String) -> String {
     let fingerprint = found.fingerprint.as_deref().unwrap_or("an unknown key");
-    let Some(content) = found.verified() else {
+    let Some(first) = found.verified() else {
         return format!(
             "{}NOT verified. Cases that are signed by {fingerprint} and add up: {}.\n",
             named(&found.problems),
@@ -38,7 +19,16 @@ fn verdict<T>(found: &Verification<T>, describe: impl Fn(&T) -> String) -> Strin
             format!("Signed by {fingerprint}. Without --signers, nothing vouches for that key.")
         }
     };
-    describe(content)
+    let content = match &found.cohort {
+        Some(cohort) => format!(
+            "Verified the cohort and its runs: {}.\n{}{}",
+            tally(cohort.cases.iter().map(|case| case.status)),
+            describe_cohort(cohort),
+            found.runs.iter().map(errors).collect::<String>()
+        ),
+        None => run(first),
+    };
+    content
         + &lines([signer])
         + "The files are unchanged and their figures add up. Only `dbassay reproduce` tests the numbers.\n"
 }

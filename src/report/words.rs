@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::table::{count, microseconds};
 pub use crate::analysis::distinct;
 use crate::analysis::{Bracket, Entry, Performance, Ratio};
-use crate::evidence::Problems;
+use crate::evidence::{Problems, Verification};
 use crate::model::{CellRecord, EXACT_EFFORT, Latency, Parameters, Status, one_line};
 
 /// With two significant digits at least.
@@ -102,6 +102,15 @@ pub fn lines(lines: impl IntoIterator<Item = String>) -> String {
 
 pub fn named(problems: &Problems) -> String {
     lines(problems.iter().map(|(name, what)| format!("{name}: {what}")))
+}
+
+/// With what vouches for the key.
+pub fn signer(found: &Verification) -> String {
+    let fingerprint = found.fingerprint.as_deref().unwrap_or_default();
+    match &found.principal {
+        Some(principal) => format!("{principal} ({fingerprint})"),
+        None => format!("{fingerprint}, for which nothing vouches without --signers"),
+    }
 }
 
 pub fn tally(statuses: impl Iterator<Item = Status>) -> String {

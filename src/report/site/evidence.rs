@@ -9,7 +9,7 @@ use super::view::{SiteView, link};
 use crate::analysis::command_for;
 use crate::model::{Ci, Mode, Provenance, one_line};
 use crate::report::cohort::{about, run_again};
-use crate::report::words::{counted, distinct, joined, tally};
+use crate::report::words::{counted, distinct, joined, signer, tally};
 
 /// What kind of evidence this is, and of when, for the top of a page.
 pub fn stamp(view: &SiteView) -> String {
@@ -35,7 +35,7 @@ pub fn stamp(view: &SiteView) -> String {
 /// A paragraph on the cohort that a run is in.
 pub fn disclosure(run: &SiteRun) -> Option<String> {
     let cohort = run.source.cohort.as_ref()?;
-    let signed = format!("This cohort is signed by {}.", run.source.signer);
+    let signed = format!("This cohort is signed by {}.", signer(run.source));
     let again = cohort
         .jobs
         .iter()
@@ -107,7 +107,7 @@ pub fn overview(view: &SiteView) -> Markup {
             (cohorts(view))
             (frame(html! { @for head in heads { th scope="col" { (head) } } }, body))
             (facts([
-                ("Signed by", each(|run| run.signer().into())),
+                ("Signed by", each(|run| run.signer.clone())),
                 ("Revision", each(|run| revision(&run.verified.plan.provenance))),
                 ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
             ]))
@@ -127,7 +127,7 @@ pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
         ("Job", plan.job.as_ref().map(|job| job.name.clone())),
         ("Label", plan.label.clone()),
         ("Started", Some(plan.created_at.clone())),
-        ("Signed by", Some(run.signer().into())),
+        ("Signed by", Some(run.signer.clone())),
         ("CI", ci.or(Some("none: a local run".into()))),
         ("dbassay", Some(format!("{}, method {}", provenance.version, plan.method_version))),
         ("Revision", Some(revision(provenance))),

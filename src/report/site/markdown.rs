@@ -35,7 +35,7 @@ pub fn markdown(view: &SiteView) -> String {
         let label =
             plan.label.as_ref().map_or(String::new(), |label| format!(" Label: {}", text(label)));
         let manifest = format!("[Run {}]({}/manifest.json)", text(&plan.run), link(&run.folder));
-        blocks.push(format!("{number}. {manifest}, signed by {}.{label}", text(run.signer())));
+        blocks.push(format!("{number}. {manifest}, signed by {}.{label}", text(&run.signer)));
     }
     let commands = evidence::commands(view).into_iter().map(|line| format!("    {line}"));
     blocks.extend(list("In this folder:", commands.collect()));

@@ -22,8 +22,8 @@ use maud::{Markup, html};
 
 use super::conclusions::{fairness, headline};
 use crate::analysis::Contest;
+use crate::evidence::Verification;
 use page::page;
-pub use source::SignedFolder;
 use view::{SiteView, cell_page};
 
 /// Everything that a report holds, made before anything is written.
@@ -35,7 +35,7 @@ pub struct StaticSite {
 }
 
 impl StaticSite {
-    pub fn new(folders: &[SignedFolder]) -> Result<StaticSite> {
+    pub fn new(folders: &[Verification]) -> Result<StaticSite> {
         let runs = source::runs(folders);
         let view = SiteView::of(&runs, &runs)?;
         let headline = headline(&view.contests);
