@@ -1,24 +1,21 @@
-//! One short file for each command: its arguments, and the calls that compose it.
+//! The commands: their arguments, and the calls that compose them. The longer ones have a file each.
 
 mod aggregate;
 mod bundle;
 mod clean;
 mod compare;
-mod completions;
 mod export;
 mod image;
-mod key;
 mod launch;
-mod list;
 mod output;
 mod overview;
-mod plan;
 mod report;
 mod reproduce;
 mod run;
 mod schema;
 mod verify;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -26,6 +23,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::output::{Exit, Failure, print, print_json, quoted};
 use crate::database::Registry;
+use crate::evidence::Key;
+use crate::model::lookup;
+use crate::plan::{JobSplit, PlanFile};
+use crate::report::{Catalogue, jobs, matrix};
 use crate::runtime::{STDERR, Signals};
 
 /// A reproducible database benchmark: real servers, checked answers, signed results
@@ -49,7 +50,11 @@ enum Command {
     /// Measure cells and sign the results (the default)
     Run(Box<run::Arguments>),
     /// Show the cells, cases and targets, with the reason for each gap
-    List(list::Arguments),
+    List {
+        /// Print JSON, with every size and bound of the method
+        #[arg(long)]
+        json: bool,
+    },
     /// Check the signatures, files and figures of a run or a cohort
     Verify(verify::Arguments),
     /// Verify a run, repeat it here and compare
@@ -61,7 +66,16 @@ enum Command {
     /// Print a run's figures as YCSB does
     Export(export::Arguments),
     /// Show the jobs of a plan file
-    Plan(plan::Arguments),
+    Plan {
+        /// A plan, such as plans/published.toml
+        file: PathBuf,
+        /// target: a job for each database and node count. cell: a job for each cell, on every database
+        #[arg(long, default_value = "target", value_parser = split)]
+        split: JobSplit,
+        /// Print the jobs as a GitHub Actions matrix, on one line
+        #[arg(long)]
+        json: bool,
+    },
     /// Bring the runs of a plan's jobs together in a signed cohort
     Aggregate(aggregate::Arguments),
     /// Lock, build and list the servers' images
@@ -72,11 +86,18 @@ enum Command {
     /// Remove the containers, processes and folders of dead runs
     Clean(clean::Arguments),
     /// Print the path of the signing key, making the key if need be
-    Key(key::Arguments),
+    Key {
+        /// Check this key in place of the default one
+        #[arg(long, value_name = "FILE")]
+        key: Option<PathBuf>,
+    },
     /// Print the JSON Schema of a file in a run or a cohort
     Schema(schema::Arguments),
     /// Print shell completions
-    Completions(completions::Arguments),
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 /// Runs the `dbassay` program on this process's arguments.
@@ -116,8 +137,12 @@ fn start(registry: &Registry) -> Exit {
         let Some(cli) = cli else { return overview::show().await };
         match cli.command.unwrap_or(Command::Run(cli.run.into())) {
             Command::Run(arguments) => run::run(*arguments, registry).await,
-            Command::List(arguments) => list::list(arguments, registry),
-            Command::Plan(arguments) => plan::plan(arguments, registry),
+            Command::List { json: true } => print_json(&Catalogue::of(registry)),
+            Command::List { json: false } => print(&Catalogue::of(registry).text()),
+            Command::Plan { file, split, json } => {
+                let all = PlanFile::read(&file, registry).map_err(Failure::BadInput)?.jobs(split);
+                print(&if json { matrix(&all) } else { jobs(&all) })
+            }
             Command::Aggregate(arguments) => aggregate::aggregate(arguments, registry),
             Command::Verify(arguments) => verify::verify(arguments),
             Command::Reproduce(arguments) => reproduce::reproduce(*arguments, registry).await,
@@ -127,14 +152,26 @@ fn start(registry: &Registry) -> Exit {
             Command::Image(command) => image::image(command).await,
             Command::Bundle => bundle::check().await,
             Command::Clean(arguments) => clean::clean(arguments).await,
-            Command::Key(arguments) => key::show(arguments),
+            Command::Key { key } => {
+                let key = Key::open(key.as_deref()).map_err(Failure::BadInput)?;
+                print(&format!("{}\n", key.path.display()))
+            }
             Command::Schema(arguments) => schema::schema(arguments),
-            Command::Completions(arguments) => completions::completions(arguments, Cli::command()),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "dbassay", &mut script);
+                print(&String::from_utf8(script)?)
+            }
         }
     });
     // After a signal, a blocking task may still be hashing or flushing.
     runtime.shutdown_background();
     exit
+}
+
+fn split(text: &str) -> Result<JobSplit, String> {
+    let all = [("target", JobSplit::Target), ("cell", JobSplit::Cell)];
+    lookup("split", text, &all, |split| split.0).map(|split| split.1)
 }
 
 /// An error may repeat an argument, and a misplaced connection string may hold a password.
