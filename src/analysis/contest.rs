@@ -72,7 +72,7 @@ impl<'a> Contest<'a> {
         let names: Vec<String> = entries.iter().map(|entry| name(entry, &entries)).collect();
         let groups = matrix.groups();
         let mut rows = Vec::new();
-        for (row, entry) in entries.into_iter().enumerate() {
+        for (row, entry) in entries.iter().enumerate() {
             let group = groups.iter().position(|members| members.contains(&row));
             let equals = group.map_or(&[][..], |group| &groups[group]);
             let is_faster = |a: usize, b: usize| matrix.pairs[a][b].verdict() == Verdict::Faster;
@@ -81,7 +81,7 @@ impl<'a> Contest<'a> {
                 equals.first() == Some(&row) && equals[1..].iter().all(|&a| is_faster(a, row));
             let may_be_outrun = group.is_some() && matrix.may_be_outrun(row);
             let is_aside = group.is_none() && entry.total.is_some();
-            let baseline = matrix.baseline_of(row, &entry);
+            let baseline = matrix.baseline_of(row);
             rows.push(Standing {
                 name: names[row].clone(),
                 group,
@@ -93,7 +93,7 @@ impl<'a> Contest<'a> {
                 lead: matrix.lead(row).map(|(over, least)| (names[over].clone(), least)),
                 against_baseline: baseline
                     .map(|a| (names[a].clone(), matrix.pairs[a][row].clone())),
-                entry,
+                entry: entry.clone(),
             });
         }
         rows.sort_by(|a, b| match (a.group, b.group) {
@@ -147,28 +147,14 @@ fn name(entry: &Entry, all: &[Entry]) -> String {
 struct Matrix<'a> {
     /// By A, then by B.
     pairs: Vec<Vec<Comparison>>,
-    /// For each, how many had the same work and conditions.
-    peers: Vec<usize>,
-    targets: Vec<&'a str>,
-    speeds: Vec<f64>,
-    lower_bounds: Vec<usize>,
-    caveats: Vec<Vec<Caveat>>,
+    entries: &'a [Entry<'a>],
 }
 
 impl<'a> Matrix<'a> {
-    fn of(entries: &[Entry<'a>]) -> Matrix<'a> {
+    fn of(entries: &'a [Entry<'a>]) -> Matrix<'a> {
         let entries = &entries[..entries.partition_point(|entry| entry.total.is_some())];
         let against_all = |a| entries.iter().filter_map(|b| Comparison::of(a, b)).collect();
-        let pairs: Vec<Vec<Comparison>> = entries.iter().map(against_all).collect();
-        let peers = |of: &Vec<Comparison>| of.iter().filter(|c| c.differences.is_empty()).count();
-        Matrix {
-            peers: pairs.iter().map(peers).collect(),
-            pairs,
-            targets: entries.iter().map(|entry| entry.result().target.as_str()).collect(),
-            speeds: entries.iter().map(speed).collect(),
-            lower_bounds: (0..entries.len()).filter(|&row| entries[row].is_lower_bound()).collect(),
-            caveats: entries.iter().map(|entry| entry.caveats.clone()).collect(),
-        }
+        Matrix { pairs: entries.iter().map(against_all).collect(), entries }
     }
 
     fn groups(&self) -> Vec<Vec<usize>> {
@@ -176,15 +162,15 @@ impl<'a> Matrix<'a> {
         groups.retain(|group| group.len() > 1);
         groups.sort_by_key(|group| Reverse(group.len()));
         for group in &mut groups {
-            group.sort_by(|&a, &b| self.speeds[b].total_cmp(&self.speeds[a]));
+            group.sort_by(|&a, &b| speed(&self.entries[b]).total_cmp(&speed(&self.entries[a])));
         }
         groups
     }
 
     fn may_be_outrun(&self, row: usize) -> bool {
-        self.lower_bounds.iter().any(|&bound| {
-            self.speeds[bound] > self.speeds[row] || self.pairs[bound][row].is_only_bounded(0)
-        })
+        let own = speed(&self.entries[row]);
+        let mut bounds = self.entries.iter().zip(&self.pairs).filter(|(of, _)| of.is_lower_bound());
+        bounds.any(|(bound, pairs)| speed(bound) > own || pairs[row].is_only_bounded(0))
     }
 
     fn lead(&self, row: usize) -> Option<(usize, f64)> {
@@ -193,19 +179,20 @@ impl<'a> Matrix<'a> {
         leads.collect::<Option<Vec<_>>>()?.into_iter().min_by(|a, b| a.1.total_cmp(&b.1))
     }
 
-    fn baseline_of(&self, row: usize, entry: &Entry) -> Option<usize> {
-        let baseline = entry.parts[0].turns?.baseline;
-        let pairs = self.pairs.get(row)?;
-        (0..pairs.len()).find(|&a| a != row && self.targets[a] == baseline && pairs[a].is_paired)
+    fn baseline_of(&self, row: usize) -> Option<usize> {
+        let baseline = self.entries.get(row)?.parts[0].turns?.baseline;
+        let is_baseline = |a: usize| self.entries[a].result().target == baseline;
+        (0..self.pairs.len()).find(|&a| a != row && is_baseline(a) && self.pairs[row][a].is_paired)
     }
 
     /// Differences are told against the ranked, or else against the commonest conditions.
     fn caveats(&self, row: usize, groups: &[Vec<usize>]) -> Vec<Caveat> {
         let pairs = &self.pairs[row];
         let others = (0..pairs.len()).filter(|other| *other != row);
-        let usual = others.max_by_key(|&b| (self.peers[b], pairs[b].differences.is_empty()));
+        let peers = |of: usize| self.pairs[of].iter().filter(|c| c.differences.is_empty()).count();
+        let usual = others.max_by_key(|&b| (peers(b), pairs[b].differences.is_empty()));
         let Some(reference) = groups.first().map(|group| group[0]).or(usual) else {
-            return self.caveats[row].clone();
+            return self.entries[row].caveats.clone();
         };
         let Comparison { differences, caveats: [own, _], .. } = &pairs[reference];
         let mut caveats = [&differences[..], own].concat();

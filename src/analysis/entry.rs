@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Result, ensure};
 
 use super::conditions::{Caveat, caveats, differences, open_loop_caveats};
+use super::difference::grouped;
 use super::part::{RunPart, Turns};
 use crate::evidence::Verified;
 use crate::judge::{latency_of, spread, summarise};
 use crate::model::*;
 
+#[derive(Clone, Default)]
 pub struct Entry<'a> {
     /// Never empty.
     pub parts: Vec<RunPart<'a>>,
@@ -27,6 +29,7 @@ pub struct Entry<'a> {
 }
 
 /// Across all repetitions.
+#[derive(Clone)]
 pub struct Performance {
     /// Its interval never reaches below zero. A search has a bracket in its place.
     pub per_second: Spread,
@@ -39,19 +42,19 @@ pub struct Performance {
 
 /// Every result of the runs, in the order of their plans.
 pub fn entries<'a>(runs: &[&'a Verified]) -> Result<Vec<Entry<'a>>> {
-    let mut pools: Vec<Vec<RunPart>> = Vec::new();
+    let mut parts = Vec::new();
     let mut seen = BTreeSet::new();
     for (run, Verified { plan, cells, .. }) in runs.iter().enumerate() {
         // Pooled with itself, a run would seem perfectly steady.
         let id = one_line(&plan.run);
         ensure!(seen.insert(&plan.run), "run {id} is given twice; name each run once");
         for part in cells.iter().flat_map(|(record, results)| RunPart::of_cell(record, results)) {
-            let part =
-                RunPart { run, label: plan.label.as_deref(), turns: Turns::of(plan), ..part };
-            match pools.iter_mut().find(|pool| may_pool(&pool[0], &part)) {
-                Some(pool) => pool.push(part),
-                None => pools.push(vec![part]),
-            }
+            parts.push(RunPart {
+                run,
+                label: plan.label.as_deref(),
+                turns: Turns::of(plan),
+                ..part
+            });
         }
     }
     let pool = |parts: Vec<RunPart<'a>>| {
@@ -62,7 +65,7 @@ pub fn entries<'a>(runs: &[&'a Verified]) -> Result<Vec<Entry<'a>>> {
         }
         Ok(Entry::new(parts, summary))
     };
-    pools.into_iter().map(pool).collect()
+    grouped(parts, may_pool).into_iter().map(pool).collect()
 }
 
 fn may_pool(first: &RunPart, other: &RunPart) -> bool {
@@ -89,15 +92,7 @@ impl<'a> Entry<'a> {
     }
 
     fn new(parts: Vec<RunPart<'a>>, summary: Option<Summary>) -> Entry<'a> {
-        let mut entry = Entry {
-            parts,
-            total: None,
-            kinds: BTreeMap::new(),
-            open: None,
-            caveats: Vec::new(),
-            speed: None,
-            speeds: Vec::new(),
-        };
+        let mut entry = Entry { parts, ..Entry::default() };
         let Some(summary) = summary else { return entry };
         entry.total = Some(entry.performance(None, Some(&summary.all)));
         let kinds: BTreeSet<_> = entry.repetitions().flat_map(|r| r.operations.keys()).collect();

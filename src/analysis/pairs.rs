@@ -24,18 +24,14 @@ pub struct CasePair<'a> {
     pub notes: BTreeSet<String>,
 }
 
-/// For each two targets, every case that either side has and that is wanted.
-pub fn pairs<'a>(
-    sides: [&'a [Entry<'a>]; 2],
-    targets: &[[&'a str; 2]],
-    wanted: impl Fn(&CaseResult) -> bool,
-) -> Vec<CasePair<'a>> {
+/// For each two targets, every case that either side has.
+pub fn pairs<'a>(sides: [&'a [Entry<'a>]; 2], targets: &[[&'a str; 2]]) -> Vec<CasePair<'a>> {
     let mut pairs = Vec::new();
     for &targets in targets {
         let of = |side: usize| {
             sides[side].iter().filter(move |entry| entry.result().target == targets[side])
         };
-        let results = of(0).chain(of(1)).map(Entry::result).filter(|result| wanted(result));
+        let results = of(0).chain(of(1)).map(Entry::result);
         for (cell, case) in distinct(results.map(|result| (&result.cell, result.case.as_str()))) {
             let same = |entry: &&Entry| entry.result().cell == *cell && entry.result().case == case;
             let found = [0, 1].map(|side| of(side).filter(same).collect::<Vec<_>>());

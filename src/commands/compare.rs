@@ -8,7 +8,7 @@ use super::report::open;
 use super::{Exit, Failure, print, print_json, quoted};
 use crate::analysis::{CasePair, Entry, Threshold, entries, pairs};
 use crate::evidence::Verification;
-use crate::model::{CaseResult, Cell, lookup, one_line};
+use crate::model::{Cell, lookup, one_line};
 use crate::report::{self, signer};
 
 #[derive(Args)]
@@ -75,7 +75,7 @@ fn side(folders: &[Verification]) -> Result<Vec<Entry<'_>>, Failure> {
 impl Arguments {
     fn select<'a>(&self, sides: [&'a [Entry<'a>]; 2]) -> Result<Vec<CasePair<'a>>> {
         let targets = self.targets(sides)?;
-        let all = pairs(sides, &targets, |_| true);
+        let mut all = pairs(sides, &targets);
         let names = Vec::from_iter(all.iter().map(|pair| pair.case).collect::<BTreeSet<_>>());
         let cases =
             self.case.iter().map(|typed| lookup("case", typed, &names, |name| name).copied());
@@ -83,17 +83,14 @@ impl Arguments {
         for cell in &self.cell {
             ensure!(all.iter().any(|pair| pair.cell == cell), "neither A nor B has {cell}");
         }
-        let wanted = |result: &CaseResult| {
-            (self.cell.is_empty() || self.cell.contains(&result.cell))
-                && (cases.is_empty() || cases.contains(&result.case.as_str()))
-        };
-        let pairs = pairs(sides, &targets, wanted);
-        ensure!(!pairs.is_empty(), "none of these cases is in these cells");
+        all.retain(|pair| self.cell.is_empty() || self.cell.contains(pair.cell));
+        all.retain(|pair| cases.is_empty() || cases.contains(&pair.case));
+        ensure!(!all.is_empty(), "none of these cases is in these cells");
         ensure!(
-            !pairs.iter().any(CasePair::is_with_itself),
+            !all.iter().any(CasePair::is_with_itself),
             "A and B hold the same results; name two runs, or two targets with --target A,B"
         );
-        Ok(pairs)
+        Ok(all)
     }
 
     fn targets<'a>(&self, sides: [&'a [Entry<'a>]; 2]) -> Result<Vec<[&'a str; 2]>> {

@@ -141,7 +141,7 @@ fn paired(root: &Path) -> anyhow::Result<String> {
     let cells = &run.plan.cells;
     let others = cells[1..].iter().take_while(|cell| cell.cell == cells[0].cell);
     let targets: Vec<_> = others.map(|cell| [cells[0].target.as_str(), &cell.target]).collect();
-    Ok(report::paired(&analysis::pairs([&entries; 2], &targets, |_| true)))
+    Ok(report::paired(&analysis::pairs([&entries; 2], &targets)))
 }
 
 pub fn check_new(output: &Path) -> anyhow::Result<()> {
