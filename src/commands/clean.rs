@@ -18,9 +18,9 @@ pub async fn clean(Arguments { engine }: Arguments) -> Exit {
     let local = Engine::connect()
         .await
         .inspect_err(|error| tracing::info!("not looking for containers: {error:#}"));
-    let cleaned = runtime::clean(local.iter().chain(&separate)).await?;
-    let mut lines = cleaned.spared_lines(&[Liveness::Alive, Liveness::Unseen]);
-    lines.extend(cleaned.removed.iter().map(|what| format!("removed {what}")));
-    lines.extend(cleaned.removed.is_empty().then(|| "nothing to remove".into()));
+    let found = runtime::clean(local.iter().chain(&separate)).await?;
+    let mut lines = Vec::from_iter(found.iter().map(|(what, liveness)| liveness.outcome(what)));
+    let has_removed = found.iter().any(|(_, liveness)| *liveness == Liveness::Dead);
+    lines.extend((!has_removed).then(|| "nothing to remove".into()));
     print(&lines.iter().map(|line| one_line(line) + "\n").collect::<String>())
 }

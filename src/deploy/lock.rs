@@ -19,17 +19,14 @@ pub async fn claim_machine(run: &RunContext<'_>) -> Result<Option<File>> {
     let local = Engine::connect().await.ok();
     let setup = run.setup;
     let separate = setup.engines.iter().filter(|_| !setup.options.engines.is_empty());
-    match runtime::clean(local.iter().chain(separate)).await {
-        Ok(cleaned) => {
-            cleaned
-                .spared_lines(&[Liveness::Unseen])
-                .iter()
-                .for_each(|line| tracing::info!("{line}"));
-            for what in cleaned.removed {
-                tracing::info!("removed {what}, left by a dead run");
-            }
+    let found = runtime::clean(local.iter().chain(separate)).await;
+    let found = found.inspect_err(|error| tracing::warn!("{error:#}"));
+    for (what, liveness) in found.unwrap_or_default() {
+        match liveness {
+            Liveness::Alive => {}
+            Liveness::Unseen => tracing::info!("{}", liveness.outcome(&what)),
+            Liveness::Dead => tracing::info!("{}, left by a dead run", liveness.outcome(&what)),
         }
-        Err(error) => tracing::warn!("{error:#}"),
     }
     Ok(lock)
 }

@@ -18,7 +18,7 @@ pub use archive::{DATA, Image, PREFIX, TREE, USER_ID};
 pub use hash::{sha256, sha256_of_file};
 pub use lock::Lock;
 pub use micromamba::check as check_micromamba;
-pub use pack::passwd;
+pub use pack::{header as tar_header, passwd};
 pub use recipe::resolve;
 
 /// Part of a cached image's name. It rises when the same lock would be packed differently.

@@ -159,7 +159,7 @@ impl<W: Write> Tar<W> {
     }
 }
 
-fn header(kind: EntryType, mode: u32, owner: u32, size: u64) -> Header {
+pub fn header(kind: EntryType, mode: u32, owner: u32, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);

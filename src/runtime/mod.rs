@@ -16,10 +16,10 @@ mod streams;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-pub use docker::{ContainerOptions, Engine, EngineUrl, containers};
+pub use docker::{Engine, EngineUrl, containers};
 pub use names::{cache_folder, default_data_folder, random_hex};
-pub use node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
-use owner::Cleaned;
+pub use node::{ContainerOptions, Network, Node, NodeLimits, Runtime, Slot, node_name};
+use owner::Leftover;
 pub use owner::Liveness;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};
@@ -28,15 +28,9 @@ pub use signals::{GRACE, Signals, graceful};
 pub use streams::{STDERR, STDOUT};
 
 /// Removes what runs that are sure to be dead left behind.
-pub async fn clean(engines: impl IntoIterator<Item = &Engine>) -> Result<Cleaned> {
+pub async fn clean(engines: impl IntoIterator<Item = &Engine>) -> Result<Vec<Leftover>> {
     // Containers first: they may be writing to a scratch folder.
     let mut parts = join_all(engines.into_iter().map(Engine::remove_orphans)).await;
     parts.push(scratch::remove_orphans().await);
-    let mut all = Cleaned::default();
-    for part in parts {
-        let Cleaned { removed, spared } = part?;
-        all.removed.extend(removed);
-        all.spared.extend(spared);
-    }
-    Ok(all)
+    Ok(parts.into_iter().collect::<Result<Vec<_>>>()?.concat())
 }

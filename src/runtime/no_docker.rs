@@ -1,13 +1,12 @@
 //! Takes the place of `docker/` in a build that has only SQLite. No engine can be had.
 
 use std::convert::Infallible;
-use std::path::PathBuf;
 use std::str::FromStr;
 
 use anyhow::{Result, bail};
 
-use super::node::Runtime;
-use super::owner::Cleaned;
+use super::node::{ContainerOptions, Runtime};
+use super::owner::Leftover;
 use super::scratch::Scratch;
 use crate::image::Image;
 use crate::model::{Host, SQLITE_ONLY};
@@ -22,12 +21,6 @@ pub struct Engine {
     pub limits_memory: bool,
     pub limits_swap: bool,
     pub limits_cpus: bool,
-}
-
-pub struct ContainerOptions {
-    pub bound: bool,
-    pub foreign: bool,
-    pub programs: Option<[PathBuf; 2]>,
 }
 
 pub fn containers(_: Vec<(Engine, String)>, _: Scratch, _: ContainerOptions) -> Box<dyn Runtime> {
@@ -77,7 +70,7 @@ impl Engine {
         match self.never {}
     }
 
-    pub async fn remove_orphans(&self) -> Result<Cleaned> {
+    pub async fn remove_orphans(&self) -> Result<Vec<Leftover>> {
         match self.never {}
     }
 }

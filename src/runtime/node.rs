@@ -53,6 +53,15 @@ pub struct NodeLimits {
     pub memory_bytes: u64,
 }
 
+pub struct ContainerOptions {
+    /// Whether the volumes are folders in the scratch folder, as `--data-dir` asks.
+    pub bound: bool,
+    /// Whether the image is the user's, and so knows neither our user nor our folder.
+    pub foreign: bool,
+    /// A folder to mount, and the one in it whose programs come first.
+    pub programs: Option<[PathBuf; 2]>,
+}
+
 /// The nodes of one cell. Nodes are numbered like the slots.
 #[async_trait(?Send)]
 pub trait Runtime {

@@ -30,21 +30,19 @@ pub enum Liveness {
     Unseen,
 }
 
-/// What a clean-up found, each in a few words.
-#[derive(Default)]
-pub struct Cleaned {
-    pub removed: Vec<String>,
-    pub spared: Vec<(String, Liveness)>,
-}
+/// What a clean-up found, in a few words, and the fate of its run.
+pub type Leftover = (String, Liveness);
 
-impl Cleaned {
-    /// A line for each thing that was spared for one of these fates of its run.
-    pub fn spared_lines(&self, states: &[Liveness]) -> Vec<String> {
-        let line = |(what, liveness): &(String, Liveness)| match liveness {
-            Liveness::Alive => format!("spared {what}: its run is alive"),
-            _ => format!("spared {what}: its run cannot be seen from here, and may be alive"),
-        };
-        self.spared.iter().filter(|(_, liveness)| states.contains(liveness)).map(line).collect()
+impl Liveness {
+    /// What a clean-up has done with a thing of such a run.
+    pub fn outcome(self, what: &str) -> String {
+        match self {
+            Self::Dead => format!("removed {what}"),
+            Self::Alive => format!("spared {what}: its run is alive"),
+            Self::Unseen => {
+                format!("spared {what}: its run cannot be seen from here, and may be alive")
+            }
+        }
     }
 }
 

@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
 use super::names::{cache_folder, random_hex};
-use super::owner::{Cleaned, Liveness, Owner};
+use super::owner::{Leftover, Liveness, Owner};
 use super::procfs::Process;
 
 #[derive(Serialize, Deserialize)]
@@ -114,11 +114,10 @@ pub(super) async fn ended(processes: &[Process], timeout: Duration) -> bool {
     tokio::time::timeout(timeout, wait).await.is_ok()
 }
 
-pub async fn remove_orphans() -> Result<Cleaned> {
+pub async fn remove_orphans() -> Result<Vec<Leftover>> {
     let me = Owner::me()?;
     let mut outcome = Ok(());
-    let mut removed = Vec::new();
-    let mut spared = Vec::new();
+    let mut found = Vec::new();
     for entry in fs::read_dir(cache_folder()?.join("claims")).into_iter().flatten() {
         let claim = entry?.path();
         // Another run may be writing or removing it just now.
@@ -129,19 +128,17 @@ pub async fn remove_orphans() -> Result<Cleaned> {
         let Some(mut scratch) = read.filter(is_valid) else { continue };
         let folder = format!("folder {}", scratch.folder.display());
         let liveness = scratch.owner.liveness(&me);
-        if liveness != Liveness::Dead {
-            spared.push((folder, liveness));
-            continue;
+        if liveness == Liveness::Dead {
+            scratch.claim = claim;
+            let this_boot = scratch.owner.shares_boot_with(&me);
+            scratch.processes.retain(|(process, _)| this_boot && process.is_alive());
+            outcome = outcome.and(scratch.remove().await);
+            let ids = scratch.processes.iter().map(|(process, _)| process.id);
+            found.extend(ids.map(|id| (format!("process {id}"), liveness)));
         }
-        scratch.claim = claim;
-        let this_boot = scratch.owner.shares_boot_with(&me);
-        scratch.processes.retain(|(process, _)| this_boot && process.is_alive());
-        outcome = outcome.and(scratch.remove().await);
-        removed
-            .extend(scratch.processes.iter().map(|(process, _)| format!("process {}", process.id)));
-        removed.push(folder);
+        found.push((folder, liveness));
     }
-    outcome.map(|()| Cleaned { removed, spared })
+    outcome.map(|()| found)
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use async_trait::async_trait;
 use bollard::models::{ContainerCreateBody, HostConfig, VolumeCreateOptions};
 use bollard::query_parameters::UploadToContainerOptions;
 use futures_util::future::{join_all, try_join_all};
+use tar::EntryType;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::container::Container;
@@ -20,7 +21,7 @@ use super::network::{NetworkMode, holder};
 use crate::image::{self, DATA, PREFIX, USER_ID};
 use crate::model::{Host, NodeUse};
 use crate::runtime::cpus;
-use crate::runtime::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
+use crate::runtime::node::{ContainerOptions, Network, Node, NodeLimits, Runtime, Slot, node_name};
 use crate::runtime::procfs::device_written_bytes;
 use crate::runtime::scratch::Scratch;
 
@@ -39,15 +40,6 @@ struct Containers {
     /// The names of containers, from a listener at each engine.
     memory_kills: Receiver<String>,
     _listeners: Vec<AbortOnDropHandle<()>>,
-}
-
-pub struct ContainerOptions {
-    /// Whether the volumes are folders in the scratch folder, as `--data-dir` asks.
-    pub bound: bool,
-    /// Whether the image is the user's, and so knows neither our user nor our folder.
-    pub foreign: bool,
-    /// A folder to mount, and the one in it whose programs come first.
-    pub programs: Option<[PathBuf; 2]>,
 }
 
 /// `loaded` is each engine with its id for the image.
@@ -160,14 +152,8 @@ impl Containers {
     ) -> Result<()> {
         let mut archive = tar::Builder::new(Vec::new());
         for (name, content) in files {
-            let mut header = tar::Header::new_gnu();
-            if name.ends_with('/') {
-                header.set_entry_type(tar::EntryType::Directory);
-            }
-            header.set_mode(mode);
-            header.set_uid(self.user().into());
-            header.set_gid(self.user().into());
-            header.set_size(content.len() as u64);
+            let kind = if name.ends_with('/') { EntryType::Directory } else { EntryType::Regular };
+            let mut header = image::tar_header(kind, mode, self.user(), content.len() as u64);
             archive.append_data(&mut header, name, content.as_bytes())?;
         }
         let options = UploadToContainerOptions { path: folder.into(), ..Default::default() };

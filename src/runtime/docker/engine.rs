@@ -23,7 +23,7 @@ use super::remote::{EngineUrl, REQUEST_SECONDS, Remote, by_socket};
 use crate::image::Image;
 use crate::model::Host;
 use crate::runtime::names::random_hex;
-use crate::runtime::owner::{Cleaned, Liveness, Owner};
+use crate::runtime::owner::{Leftover, Liveness, Owner};
 
 const OWNER: &str = "dbassay.owner";
 const GROUP: &str = "dbassay.group";
@@ -248,7 +248,7 @@ impl Engine {
         self.while_reachable(self.remove(|_, labels| labels[GROUP] == group)).await.map(drop)
     }
 
-    pub(crate) async fn remove_orphans(&self) -> Result<Cleaned> {
+    pub(crate) async fn remove_orphans(&self) -> Result<Vec<Leftover>> {
         let mut spared = Vec::new();
         let is_dead = |what: &str, labels: &Labels| {
             let owner = labels.get(OWNER).and_then(|json| serde_json::from_str::<Owner>(json).ok());
@@ -257,11 +257,11 @@ impl Engine {
             liveness == Liveness::Dead
         };
         let removed = self.remove(is_dead).await?;
-        Ok(Cleaned { removed, spared })
+        Ok([spared, removed].concat())
     }
 
     /// Removes the chosen containers, volumes and networks, going on after a failure.
-    async fn remove(&self, mut chosen: impl FnMut(&str, &Labels) -> bool) -> Result<Vec<String>> {
+    async fn remove(&self, mut chosen: impl FnMut(&str, &Labels) -> bool) -> Result<Vec<Leftover>> {
         // A label alone proves nothing: an image that was committed from a node passes it on.
         let mut chosen = |kind: &str, name: &str, labels: Option<&Labels>| {
             let is_ours =
@@ -301,7 +301,7 @@ impl Engine {
         let mut left = Vec::new();
         for (what, outcome) in outcomes {
             match outcome {
-                Ok(()) => removed.push(what),
+                Ok(()) => removed.push((what, Liveness::Dead)),
                 Err(Error::DockerResponseServerError { status_code: 404, .. }) => {}
                 Err(error) => left.push(format!("{what} ({error})")),
             }

@@ -8,6 +8,6 @@ mod network;
 mod remote;
 mod usage;
 
-pub use containers::{ContainerOptions, containers};
+pub use containers::containers;
 pub use engine::Engine;
 pub use remote::EngineUrl;
