@@ -8,7 +8,7 @@ use tokio::time::timeout;
 
 use super::deployed::Deployed;
 use super::deployment::{Needs, explain};
-use super::{guarantee, settings};
+use super::guarantee;
 use crate::database::Endpoints;
 use crate::judge::check_replication;
 use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
@@ -24,7 +24,7 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
     let members = observed.members.clone();
     *record = guarantee::confirm(record, observed)?;
     record.membership = Some(published(deployed, &members));
-    settings::read_back(deployed, record).await?;
+    read_settings(deployed, record).await?;
     if let Some(runtime) = deployed.deployment.runtime.as_ref().filter(|_| record.hosts.is_empty())
     {
         record.hosts = deployed.step(runtime.hosts().map(Ok)).await?;
@@ -57,6 +57,30 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
     }
     // A fault goes on, to show what a weaker guarantee loses.
     if needs.fault.is_some() { Ok(()) } else { check_replication(record) }
+}
+
+/// Sees that the user's settings have taken effect, and records what the server made of them.
+async fn read_settings(deployed: &Deployed<'_>, record: &mut CellRecord) -> Result<()> {
+    let asked =
+        record.tuning.as_ref().map(|tuning| &tuning.settings).filter(|asked| !asked.is_empty());
+    let Some((asked, topology)) = asked.zip(deployed.database.topology()) else { return Ok(()) };
+    let Some(reported) = deployed.step(topology.read_back(deployed.endpoints, asked)).await? else {
+        explain(
+            record,
+            &["server.settings"],
+            "the server checks the settings of --set, but does not report them",
+        );
+        return Ok(());
+    };
+    for name in asked.keys() {
+        let is_known = reported.keys().any(|known| known.eq_ignore_ascii_case(name));
+        ensure!(
+            is_known,
+            "the server does not report the setting {name}, so it may have had no effect"
+        );
+    }
+    record.server.iter_mut().for_each(|server| server.settings.extend(reported.clone()));
+    Ok(())
 }
 
 /// A server of the user's calls its members by the user's names.

@@ -3,12 +3,12 @@
 use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use tokio::time::{Instant, sleep, timeout_at};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::context::RunContext;
-use super::deployment::Deployment;
+use super::deployment::{Deployment, retry};
 use crate::database::{Database, Demand, Endpoints, Observation, Topology};
 use crate::measure::{ClientPool, Measured, Progress, Stage};
 use crate::model::{INVENTORY, Parameters, PlannedCell, Repetition};
@@ -93,23 +93,9 @@ impl Deployed<'_> {
 
     /// Asks the nodes again and again, and in the end fails with their logs.
     pub async fn until(&self, limit: Duration, ask: impl AsyncFn() -> Result<()>) -> Result<()> {
-        let deadline = Instant::now() + limit;
-        let mut last = anyhow!("no answer");
-        let poll = async {
-            while let Err(error) = ask().await {
-                last = error;
-                sleep(Duration::from_millis(100)).await;
-            }
-        };
-        if self
-            .stop
-            .run_until_cancelled(timeout_at(deadline, poll))
-            .await
-            .context("stopped")?
-            .is_ok()
-        {
-            return Ok(());
-        }
+        let asking = retry(limit, Duration::from_millis(100), ask);
+        let answer = self.stop.run_until_cancelled(asking).await.context("stopped")?;
+        let Err(last) = answer else { return Ok(()) };
         let mut logs = String::new();
         for node in 0..self.deployment.nodes {
             logs += &self.deployment.log_end(node).await;
@@ -207,7 +193,7 @@ mod tests {
         let progress = Progress::new().0;
         let timeout = Duration::from_millis(20);
         let busy = async {
-            let started = Instant::now();
+            let started = tokio::time::Instant::now();
             while started.elapsed() < 5 * timeout {
                 progress.advance();
                 tokio::task::yield_now().await;

@@ -71,19 +71,8 @@ impl Deployment {
         let endpoints = match (&setup.options.url, database.topology()) {
             (Some(url), _) => {
                 record.network_path = Some("the host's network, to a server of the user's".into());
-                explain(
-                    record,
-                    &[
-                        UNMANAGED,
-                        &[
-                            "filesystem",
-                            "probe_before.flushes_per_second",
-                            "probe_after.flushes_per_second",
-                        ],
-                    ]
-                    .concat(),
-                    "dbassay did not start this server",
-                );
+                let fields = [UNMANAGED, FLUSH_PROBES, &["filesystem"]].concat();
+                explain(record, &fields, "dbassay did not start this server");
                 tracing::info!(
                     "working in namespaces whose names begin with {}",
                     run.namespace_prefix()
@@ -112,12 +101,11 @@ impl Deployment {
             let kinds = run.stop.run_until_cancelled(self.filesystems()).await;
             record_filesystems(record, kinds.context("cancelled")?);
             if self.data_folder().is_none() {
-                let fields = ["probe_before.flushes_per_second", "probe_after.flushes_per_second"];
                 let reason = match setup.options.engines.is_empty() {
                     true => "this user cannot reach the disk of Docker's volumes; use --data-dir",
                     false => "the data is on other hosts",
                 };
-                explain(record, &fields, reason);
+                explain(record, FLUSH_PROBES, reason);
             }
         }
         self.started = Some((endpoints, record.clone()));
@@ -250,15 +238,25 @@ impl Deployment {
 
 /// Tries again while there is time, since a server that dropped a connection may be back.
 async fn remove_borrowed(workload: &Workload, namespace: &str) -> Result<()> {
+    let remove = async || workload.store.remove(namespace).await;
+    let removed = retry(DROP_TIMEOUT, Duration::from_secs(1), remove).await;
+    removed.with_context(|| format!("{namespace} may be left on the server; remove it by hand"))
+}
+
+/// Fails with the last error once `limit` has passed.
+pub async fn retry(
+    limit: Duration,
+    pause: Duration,
+    ask: impl AsyncFn() -> Result<()>,
+) -> Result<()> {
     let mut last = anyhow!("no answer");
     let attempts = async {
-        while let Err(error) = workload.store.remove(namespace).await {
+        while let Err(error) = ask().await {
             last = error;
-            sleep(Duration::from_secs(1)).await;
+            sleep(pause).await;
         }
     };
-    let removed = timeout(DROP_TIMEOUT, attempts).await.map_err(|_| last);
-    removed.with_context(|| format!("{namespace} may be left on the server; remove it by hand"))
+    timeout(limit, attempts).await.map_err(|_| last)
 }
 
 /// One that ignores flushes stands for all, since any node may be a write's second copy.
@@ -276,6 +274,9 @@ fn record_filesystems(record: &mut CellRecord, kinds: BTreeSet<String>) {
         guarantee::doubt(record, UNSEEN);
     }
 }
+
+const FLUSH_PROBES: &[&str] =
+    &["probe_before.flushes_per_second", "probe_after.flushes_per_second"];
 
 /// What is null where there is no runtime.
 const UNMANAGED: &[&str] = &[

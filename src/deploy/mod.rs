@@ -8,7 +8,6 @@ pub mod guarantee;
 mod lock;
 mod nodes;
 mod probe;
-mod settings;
 mod watch;
 
 pub use admission::admit;

@@ -39,7 +39,7 @@ impl Deployment {
             let work = scratch.path().to_owned();
             self.runtime =
                 Some(Box::new(Processes::new(scratch, programs.map(|own| own.bin.clone()))));
-            cache.install(&lock, &work).await?;
+            cache.install(&lock, &work, None).await?;
             // Not the folders: a server may keep a cache beside its programs.
             for entry in WalkDir::new(work.join(TREE)) {
                 let entry = entry?;

@@ -27,29 +27,24 @@ const PACKING: u32 = 1;
 /// Where packages come from and built images stay.
 pub struct Cache {
     pub downloads: PathBuf,
-    pub images: PathBuf,
-    programs: PathBuf,
+    folder: PathBuf,
 }
 
 impl Cache {
     pub fn under(folder: &Path) -> Cache {
-        Cache {
-            downloads: folder.join("downloads"),
-            images: folder.join("images"),
-            programs: folder.join("programs"),
-        }
+        Cache { downloads: folder.join("downloads"), folder: folder.into() }
     }
 
     pub fn folder_of(&self, lock: &Lock) -> PathBuf {
-        self.images.join(format!("{}-{}-{PACKING}", lock.name, &lock.sha256[..16]))
+        self.folder.join(format!("images/{}-{}-{PACKING}", lock.name, &lock.sha256[..16]))
     }
 
-    /// Installs a lock under `work` to run from there, on the host's C library.
-    pub async fn install(&self, lock: &Lock, work: &Path) -> Result<()> {
-        let wanted = lock.files.iter().filter(|file| !file.is_sysroot());
+    /// Installs a lock under `work`. Unless it is to be moved, it runs there on the host's C library.
+    pub async fn install(&self, lock: &Lock, work: &Path, moved_to: Option<&str>) -> Result<()> {
+        let wanted = lock.files.iter().filter(|file| moved_to.is_some() || !file.is_sysroot());
         let packages = download::all(wanted, &self.downloads).await?;
-        let tree = micromamba::install(&packages, work, None).await?;
-        compile::add_program(lock, &self.programs, &tree).await
+        let tree = micromamba::install(&packages, work, moved_to).await?;
+        compile::add_program(lock, &self.folder.join("programs"), &tree).await
     }
 
     /// The cached image of a lock, built in `work` if need be, which must be on the cache's disk.
@@ -58,7 +53,7 @@ impl Cache {
         if !folder.exists() {
             tracing::info!("building the {} image", lock.name);
             let built = self.build(lock, work, &work.join("image")).await?;
-            fs::create_dir_all(&self.images)?;
+            fs::create_dir_all(self.folder.join("images"))?;
             // Another run may have been first, with the same bytes.
             fs::rename(built.folder, &folder)
                 .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;
@@ -68,13 +63,11 @@ impl Cache {
 
     /// Builds an image in `work`, an empty folder, and leaves it in the folder `output`.
     pub async fn build(&self, lock: &Lock, work: &Path, output: &Path) -> Result<Image> {
-        let packages = download::all(lock.files.iter(), &self.downloads).await?;
-        let tree = micromamba::install(&packages, work, Some(PREFIX)).await?;
-        compile::add_program(lock, &self.programs, &tree).await?;
+        self.install(lock, work, Some(PREFIX)).await?;
         let lock = lock.clone();
         let work = work.to_owned();
         let output = output.to_owned();
-        let packed = tokio::task::spawn_blocking(move || pack::pack(&lock, &tree, &work, &output));
+        let packed = tokio::task::spawn_blocking(move || pack::pack(&lock, &work, &output));
         packed.await?.context("cannot pack the image")
     }
 }

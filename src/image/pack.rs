@@ -11,7 +11,7 @@ use serde_json::json;
 use tar::{Builder, EntryType, Header};
 use walkdir::WalkDir;
 
-use super::archive::{DATA, Image, PREFIX, USER_ID, blob, digest_of, tag};
+use super::archive::{DATA, Image, PREFIX, TREE, USER_ID, blob, digest_of, tag};
 use super::hash::sha256_of_file;
 use super::lock::Lock;
 
@@ -32,9 +32,9 @@ pub fn passwd(user: u32) -> String {
     format!("root:x:0:0::/:/bin/sh\ndb:x:{user}:{user}::{DATA}:/bin/sh\n")
 }
 
-pub fn pack(lock: &Lock, tree: &Path, work: &Path, output: &Path) -> Result<Image> {
+pub fn pack(lock: &Lock, work: &Path, output: &Path) -> Result<Image> {
     let layer_path = work.join("layer.tar");
-    layer(tree, File::create(&layer_path)?)?;
+    layer(&work.join(TREE), File::create(&layer_path)?)?;
     let layer_size = fs::metadata(&layer_path)?.len();
     let layer_digest = format!("sha256:{}", sha256_of_file(&layer_path)?);
     let describe = |kind: &str, digest: &str, size: u64| json!({ "digest": digest, "mediaType": format!("application/vnd.oci.image.{kind}"), "size": size });
