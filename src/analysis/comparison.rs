@@ -4,7 +4,7 @@ use super::conditions::{Caveat, differences};
 use super::difference::distinct;
 use super::entry::Entry;
 use super::ratio::Ratio;
-use crate::model::Flag;
+use crate::model::{Flag, vocabulary};
 
 #[derive(Clone)]
 pub struct Comparison {
@@ -18,31 +18,18 @@ pub struct Comparison {
     pub(super) caveats: [Vec<Caveat>; 2],
 }
 
-/// What B is.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Verdict {
-    Faster,
-    Slower,
-    Inconclusive,
-    NotComparable,
-    Failed,
-    /// A has a throughput, and B has none.
-    Missing,
-    /// A has no throughput to hold B to, through no failure.
-    WithoutBaseline,
-}
-
-impl Verdict {
-    pub fn name(self) -> &'static str {
-        match self {
-            Verdict::Faster => "faster",
-            Verdict::Slower => "slower",
-            Verdict::Inconclusive => "inconclusive",
-            Verdict::NotComparable => "not-comparable",
-            Verdict::Failed => "failed",
-            Verdict::Missing => "missing",
-            Verdict::WithoutBaseline => "without-baseline",
-        }
+vocabulary! {
+    /// What B is.
+    Verdict {
+        Faster = "faster",
+        Slower = "slower",
+        Inconclusive = "inconclusive",
+        NotComparable = "not-comparable",
+        Failed = "failed",
+        /// A has a throughput, and B has none.
+        Missing = "missing",
+        /// A has no throughput to hold B to, through no failure.
+        WithoutBaseline = "without-baseline",
     }
 }
 

@@ -8,7 +8,7 @@ use super::conditions::{noteworthy, unequal};
 use super::entry::Entry;
 use super::ratio::Ratio;
 use crate::evidence::Verified;
-use crate::model::{Repetition, Status};
+use crate::model::{Repetition, Status, vocabulary};
 
 /// Repetitions within a run vary less than runs do, so throughput contradicts the original only
 /// when it is sure to differ by more than this factor.
@@ -16,22 +16,24 @@ const TOLERANCE: f64 = 1.1;
 /// Throughput agrees only when it is sure to lie within this factor.
 const AGREEMENT: f64 = 1.5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Agreement {
-    NotComparable,
-    Consistent,
-    Inconsistent,
+vocabulary! {
+    Agreement {
+        NotComparable = "not comparable",
+        Consistent = "consistent",
+        Inconsistent = "inconsistent",
+    }
 }
 
-/// Of counts, or of digests.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Sameness {
-    Identical,
-    Different,
-    /// They differ, as two honest runs of this work may.
-    NotFixed,
-    /// The case has none.
-    Absent,
+vocabulary! {
+    /// Of counts, or of digests.
+    Sameness {
+        Identical = "identical",
+        Different = "DIFFERENT",
+        /// They differ, as two honest runs of this work may.
+        NotFixed = "not fixed",
+        /// The case has none.
+        Absent = "none",
+    }
 }
 
 pub struct Reproduction {

@@ -10,11 +10,11 @@ pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction)
         let reason = case.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
         [
             text("case", case.name.clone()),
-            text("counts", case.work.map(|[counts, _]| sameness(counts))),
-            text("digests", case.work.map(|[_, digests]| sameness(digests))),
+            text("counts", case.work.map(|[counts, _]| counts.to_string())),
+            text("digests", case.work.map(|[_, digests]| digests.to_string())),
             number("speed now/then", case.ratio.map(|ratio| factor(ratio.value))),
             number("95% interval", interval.map(|ends| ends.map(factor).join("–"))),
-            text("verdict", format!("{}{reason}", name(case.verdict))),
+            text("verdict", format!("{}{reason}", case.verdict)),
         ]
     });
     let mut text = rows.collect::<Table>().aligned();
@@ -31,22 +31,5 @@ pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction)
     let agreeing = cases.iter().filter(|case| case.verdict == Agreement::Consistent).count();
     text +=
         &format!("\nCounts and digests are identical in {identical} of {} cases; ", cases.len());
-    text + &format!("speed is comparable and agrees in {agreeing}.\nVerdict: {}\n", name(*verdict))
-}
-
-fn sameness(found: Sameness) -> String {
-    String::from(match found {
-        Sameness::Identical => "identical",
-        Sameness::Different => "DIFFERENT",
-        Sameness::NotFixed => "not fixed",
-        Sameness::Absent => "none",
-    })
-}
-
-fn name(verdict: Agreement) -> &'static str {
-    match verdict {
-        Agreement::Consistent => "consistent",
-        Agreement::Inconsistent => "inconsistent",
-        Agreement::NotComparable => "not comparable",
-    }
+    text + &format!("speed is comparable and agrees in {agreeing}.\nVerdict: {verdict}\n")
 }
