@@ -3,6 +3,7 @@
 use crate::model::one_line;
 
 /// A value under its head. A column in which no row has a value is left out.
+#[derive(PartialEq)]
 pub struct Field {
     pub head: String,
     pub value: Option<String>,
@@ -74,9 +75,7 @@ pub fn row<const N: usize>(cells: [&str; N]) -> Vec<String> {
 }
 
 pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
-    groups.collect::<Vec<_>>().join(",")
+    indicatif::HumanCount(number).to_string()
 }
 
 /// Three significant digits, which is all that a histogram holds.

@@ -13,6 +13,7 @@ use crate::report::words::{self, joined};
 const OVERSHOOT: f64 = 1.5;
 
 /// The throughput, or at an offered rate the p99.
+#[derive(Default)]
 struct Bar {
     length: f64,
     whisker: Option<[f64; 2]>,
@@ -26,12 +27,7 @@ impl Bar {
         if entry.is_judged_by_p99() {
             let latency = total.latency.as_ref()?;
             let value = words::percentile(latency, 99);
-            return Some(Bar {
-                length: latency.p99 as f64,
-                whisker: None,
-                value,
-                about_whisker: None,
-            });
+            return Some(Bar { length: latency.p99 as f64, value, ..Bar::default() });
         }
         let bracket =
             entry.bracket().and_then(|ends| Some([ends.held as f64, ends.failed? as f64]));

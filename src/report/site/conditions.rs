@@ -5,33 +5,30 @@ use maud::{Markup, html};
 use super::page::{facts, table};
 use crate::analysis::{Contest, distinct};
 use crate::model::{CellRecord, Host, Limits};
-use crate::report::table::{Table, microseconds, text};
+use crate::report::table::{Field, Table, microseconds, text};
 use crate::report::words::{self, counted, joined, listed};
 
 /// A row for each cell's record, without repeats.
 fn of_records<const N: usize>(
     contests: &[Contest],
-    heads: [&str; N],
-    row: fn(&CellRecord) -> Option<[String; N]>,
+    row: fn(&CellRecord) -> Option<[Field; N]>,
 ) -> Table {
     let parts = contests.iter().flat_map(|c| &c.rows).flat_map(|row| &row.entry.parts);
     let mut records: Vec<&CellRecord> = parts.map(|part| part.record).collect();
     records.sort_by_key(|record| (record.cell.nodes, &record.target));
-    let rows = distinct(records.into_iter().filter_map(row)).into_iter();
-    rows.map(|row| std::array::from_fn::<_, N, _>(|at| text(heads[at], row[at].clone()))).collect()
+    distinct(records.into_iter().filter_map(row)).into_iter().collect()
 }
 
 pub fn guarantees(contests: &[Contest]) -> Table {
-    let heads = ["target", "nodes", "server", "runtime", "writes", "reads", "quorum control"];
-    of_records(contests, heads, |record| {
+    of_records(contests, |record| {
         Some([
-            record.target.clone(),
-            record.cell.nodes.to_string(),
-            words::server(record).unwrap_or_default(),
-            record.runtime?.to_string(),
-            words::writes(record)?,
-            record.guarantees.as_ref()?.read.to_string(),
-            quorum(record).into(),
+            text("target", record.target.clone()),
+            text("nodes", record.cell.nodes.to_string()),
+            text("server", words::server(record).unwrap_or_default()),
+            text("runtime", record.runtime?.to_string()),
+            text("writes", words::writes(record)?),
+            text("reads", record.guarantees.as_ref()?.read.to_string()),
+            text("quorum control", quorum(record).to_owned()),
         ])
     })
 }
@@ -67,14 +64,14 @@ pub fn guarantees_and_flags(contests: &[Contest]) -> Markup {
 }
 
 pub fn storage(cell: &[Contest]) -> Markup {
-    let rows = of_records(cell, ["target", "form", "indexes", "round trips", "note"], |record| {
+    let rows = of_records(cell, |record| {
         let storage = record.storage.as_ref()?;
         Some([
-            record.target.clone(),
-            storage.form.clone(),
-            storage.indexes.join("; "),
-            storage.round_trips_per_operation.to_string(),
-            storage.note.clone().unwrap_or_default(),
+            text("target", record.target.clone()),
+            text("form", storage.form.clone()),
+            text("indexes", storage.indexes.join("; ")),
+            text("round trips", storage.round_trips_per_operation.to_string()),
+            text("note", storage.note.clone().unwrap_or_default()),
         ])
     });
     html! {

@@ -56,18 +56,16 @@ fn arguments(run: &SiteRun) -> String {
     format!("{word}{}", if by_url { " --url YOUR_SERVER" } else { "" })
 }
 
-fn cohorts(view: &SiteView) -> Markup {
+/// What is known of the cohorts, then the page's own `body`, then how to check it all.
+fn section(view: &SiteView, body: Markup) -> Markup {
     html! {
+        h2 { "Evidence" }
         @for run in view.sources() {
             @if let Some(text) = disclosure(run) {
                 p { (text) " " a href={ (run.source_folder) "/cohort.json" } { "cohort.json" } }
             }
         }
-    }
-}
-
-fn checking(view: &SiteView) -> Markup {
-    html! {
+        (body)
         h3.minor { "Check it yourself" }
         p {
             "In this site's folder, " code { "verify" } " checks the signatures and recomputes the "
@@ -101,19 +99,13 @@ pub fn overview(view: &SiteView) -> Markup {
     };
     let each = |of: fn(&SiteRun) -> String| joined(view.runs.iter().map(of), "\n");
     let heads = ["page", "name", "targets", "cases", "label", "original"];
-    html! {
-        section.prose #evidence {
-            h2 { "Evidence" }
-            (cohorts(view))
-            (frame(html! { @for head in heads { th scope="col" { (head) } } }, body))
-            (facts([
-                ("Signed by", each(|run| run.signer.clone())),
-                ("Revision", each(|run| revision(&run.verified.plan.provenance))),
-                ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
-            ]))
-            (checking(view))
-        }
-    }
+    let runs = frame(html! { @for head in heads { th scope="col" { (head) } } }, body);
+    let origins = facts([
+        ("Signed by", each(|run| run.signer.clone())),
+        ("Revision", each(|run| revision(&run.verified.plan.provenance))),
+        ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
+    ]);
+    html! { section.prose #evidence { (section(view, html! { (runs) (origins) })) } }
 }
 
 pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
@@ -138,6 +130,15 @@ pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
         ("Package set", provenance.package_set.clone()),
     ];
     let file = |name: &str| link(&format!("{}/{name}", run.folder));
+    let body = html! {
+        (facts(all))
+        p.key {
+            "Signed originals:"
+            @for name in ["plan.json", "manifest.json", "manifest.json.sig", "signer.pub"] {
+                " " a href=(file(name)) { (name) }
+            }
+        }
+    };
     html! {
         section #conditions {
             h2 { "Conditions" }
@@ -146,16 +147,7 @@ pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
             }
         }
         section #evidence {
-            h2 { "Evidence" }
-            (cohorts(view))
-            (facts(all))
-            p.key {
-                "Signed originals:"
-                @for name in ["plan.json", "manifest.json", "manifest.json.sig", "signer.pub"] {
-                    " " a href=(file(name)) { (name) }
-                }
-            }
-            (checking(view))
+            (section(view, body))
             @match command_for(provenance) {
                 Ok(command) => {
                     p { "To repeat it with the very build, read that revision, then run in a clone of dbassay:" }

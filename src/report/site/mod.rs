@@ -29,7 +29,7 @@ use view::{SiteView, cell_page};
 /// Everything that a report holds, made before anything is written.
 pub struct StaticSite {
     pub headline: String,
-    files: Vec<(String, Vec<u8>)>,
+    files: Vec<(String, String)>,
     /// From where, and to where in the site.
     originals: Vec<(PathBuf, PathBuf)>,
 }
@@ -55,9 +55,8 @@ impl StaticSite {
             pages.push((run.page.clone(), page(&title, &format!("{title} alone"), all)));
         }
         pages.push(("report.md".into(), markdown::markdown(&view)));
-        let mut files: Vec<_> = pages.into_iter().map(|(name, text)| (name, text.into())).collect();
-        files.push(("results.csv".into(), spreadsheet::csv(&view.contests)?));
-        Ok(StaticSite { headline, files, originals: source::originals(folders)? })
+        pages.push(("results.csv".into(), spreadsheet::csv(&view.contests)?));
+        Ok(StaticSite { headline, files: pages, originals: source::originals(folders)? })
     }
 
     /// Makes `root`, which must not exist. After an error, nothing is left of it.
@@ -69,7 +68,7 @@ impl StaticSite {
             for (from, to) in &self.originals {
                 parents(&root.join(to)).and_then(|()| fs::copy(from, root.join(to)))?;
             }
-            self.files.iter().try_for_each(|(name, bytes)| fs::write(root.join(name), bytes))
+            self.files.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))
         };
         fill().inspect_err(|_| drop(fs::remove_dir_all(root))).with_context(failed)
     }

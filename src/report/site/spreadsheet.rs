@@ -7,7 +7,7 @@ use crate::model::one_line;
 use crate::report::conclusions::reasons;
 use crate::report::words::{self, joined};
 
-pub fn csv(contests: &[Contest]) -> Result<Vec<u8>> {
+pub fn csv(contests: &[Contest]) -> Result<String> {
     let mut lines = Vec::new();
     for row in contests.iter().flat_map(|contest| &contest.rows) {
         lines.push(line(row, None, row.entry.total.as_ref()));
@@ -22,7 +22,7 @@ pub fn csv(contests: &[Contest]) -> Result<Vec<u8>> {
     for line in &lines {
         writer.write_record(line.iter().map(|(_, value)| value))?;
     }
-    Ok(writer.into_inner()?)
+    Ok(String::from_utf8(writer.into_inner()?)?)
 }
 
 /// Heads and values. What was not measured is empty.

@@ -92,12 +92,11 @@ fn draw((title, unit, height): &Plot, x: &Axis, curves: &[Curve]) -> Markup {
     chart(title, unit, x, &y, &lines)
 }
 
-/// A tick at each value, as far as there is room.
+/// A tick at each of two values or more, as far as there is room.
 fn axis(mut values: Vec<f64>) -> Axis {
     values.sort_by(f64::total_cmp);
-    let (Some(&first), Some(&last)) = (values.first(), values.last()) else {
-        return Axis::with_ticks(Vec::new());
-    };
+    let first = values[0];
+    let last = values[values.len() - 1];
     let room = (last / first).powf(1.0 / 6.0);
     let mut ticks = vec![first];
     for value in values {
