@@ -1,20 +1,11 @@
-use clap::Args;
 use futures_util::future::try_join_all;
 
 use super::{Exit, print};
 use crate::model::one_line;
 use crate::runtime::{self, Engine, EngineUrl, Liveness};
 
-#[derive(Args)]
-pub struct Arguments {
-    /// Also look on this Docker engine; may be repeated
-    #[arg(long, value_name = "URL")]
-    engine: Vec<EngineUrl>,
-}
-
-pub async fn clean(Arguments { engine }: Arguments) -> Exit {
-    let separate =
-        try_join_all((1..).zip(&engine).map(|(number, url)| url.connect(number))).await?;
+pub async fn clean(urls: &[EngineUrl]) -> Exit {
+    let separate = try_join_all((1..).zip(urls).map(|(number, url)| url.connect(number))).await?;
     let local = Engine::connect()
         .await
         .inspect_err(|error| tracing::info!("not looking for containers: {error:#}"));

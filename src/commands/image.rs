@@ -4,8 +4,8 @@ use std::path::PathBuf;
 use anyhow::{Context, anyhow};
 use clap::Subcommand;
 
-use super::{Exit, Failure, print};
-use crate::evidence::Bundle;
+use super::{Exit, Failure, print, print_json};
+use crate::evidence::{Bundle, provenance};
 use crate::image::{Cache, Image, Lock, resolve};
 use crate::runtime::{Scratch, Signals, cache_folder};
 
@@ -69,6 +69,17 @@ async fn build(name: &str, downloads: Option<PathBuf>, output: Option<PathBuf>) 
     let image = built.context("the build was stopped")??;
     removed?;
     print(&format!("{}\n", image.digest))
+}
+
+pub async fn check_bundle() -> Exit {
+    let bundle =
+        Bundle::current()?.context("this program is not in a bundle; `nix build` makes one");
+    let bundle = bundle.map_err(Failure::BadInput)?;
+    let provenance = provenance(Some(&bundle))?;
+    for name in bundle.image_names() {
+        bundle.image(&Lock::named(name)?)?.archive().await?;
+    }
+    print_json(&provenance)
 }
 
 fn list() -> Exit {

@@ -1,7 +1,6 @@
 //! The commands: their arguments, and the calls that compose them. The longer ones have a file each.
 
 mod aggregate;
-mod bundle;
 mod clean;
 mod compare;
 mod export;
@@ -27,7 +26,7 @@ use crate::evidence::Key;
 use crate::model::lookup;
 use crate::plan::{JobSplit, PlanFile};
 use crate::report::{Catalogue, jobs, matrix};
-use crate::runtime::{STDERR, Signals};
+use crate::runtime::{EngineUrl, STDERR, Signals};
 
 /// A reproducible database benchmark: real servers, checked answers, signed results
 #[derive(Parser)]
@@ -84,7 +83,11 @@ enum Command {
     /// Check and describe the Nix bundle that this program belongs to
     Bundle,
     /// Remove the containers, processes and folders of dead runs
-    Clean(clean::Arguments),
+    Clean {
+        /// Also look on this Docker engine; may be repeated
+        #[arg(long, value_name = "URL")]
+        engine: Vec<EngineUrl>,
+    },
     /// Print the path of the signing key, making the key if need be
     Key {
         /// Check this key in place of the default one
@@ -92,7 +95,10 @@ enum Command {
         key: Option<PathBuf>,
     },
     /// Print the JSON Schema of a file in a run or a cohort
-    Schema(schema::Arguments),
+    Schema {
+        #[arg(value_enum, default_value = "case", ignore_case = true)]
+        file: schema::File,
+    },
     /// Print shell completions
     Completions {
         #[arg(ignore_case = true)]
@@ -150,13 +156,13 @@ fn start(registry: &Registry) -> Exit {
             Command::Report(arguments) => report::report(arguments),
             Command::Export(arguments) => export::export(arguments),
             Command::Image(command) => image::image(command).await,
-            Command::Bundle => bundle::check().await,
-            Command::Clean(arguments) => clean::clean(arguments).await,
+            Command::Bundle => image::check_bundle().await,
+            Command::Clean { engine } => clean::clean(&engine).await,
             Command::Key { key } => {
                 let key = Key::open(key.as_deref()).map_err(Failure::BadInput)?;
                 print(&format!("{}\n", key.path.display()))
             }
-            Command::Schema(arguments) => schema::schema(arguments),
+            Command::Schema { file } => schema::schema(file),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "dbassay", &mut script);
