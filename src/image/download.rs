@@ -45,7 +45,8 @@ async fn fetch_all(lacking: &[&Package], folder: &Path) -> Result<()> {
     tracing::info!("downloading {} packages", lacking.len());
     let http = reqwest::Client::builder().connect_timeout(TIMEOUT).read_timeout(TIMEOUT).build()?;
     for package in lacking {
-        fetch(&http, &channel, package, folder).await.with_context(|| {
+        let request = http.get(format!("{channel}/{}", package.path));
+        fetch(request, package, folder).await.with_context(|| {
             let name = package.file_name();
             format!("cannot download {name} (check the network and micromamba's channel_alias)")
         })?;
@@ -54,17 +55,12 @@ async fn fetch_all(lacking: &[&Package], folder: &Path) -> Result<()> {
 }
 
 #[cfg(feature = "servers")]
-async fn fetch(
-    http: &reqwest::Client,
-    channel: &str,
-    package: &Package,
-    folder: &Path,
-) -> Result<()> {
+async fn fetch(request: reqwest::RequestBuilder, package: &Package, folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     // A mirror's URL may hold a token.
     let hidden = reqwest::Error::without_url;
-    let response = http.get(format!("{channel}/{}", package.path)).send().await.map_err(hidden)?;
+    let response = request.send().await.map_err(hidden)?;
     let mut response = response.error_for_status().map_err(hidden)?;
     while let Some(chunk) = response.chunk().await.map_err(hidden)? {
         file.write_all(&chunk)?;

@@ -86,12 +86,8 @@ fn remove_folder(folder: &Path) -> io::Result<()> {
             threads.spawn(|| fs::remove_dir_all(folder));
         }
     });
-    remove_busy_folder(folder)
-}
-
-/// After a cancellation, an embedded database's threads may still be making files in it. They can
-/// make none once it is gone.
-fn remove_busy_folder(folder: &Path) -> io::Result<()> {
+    // After a cancellation, an embedded database's threads may still be making files in it. They
+    // can make none once it is gone.
     let deadline = Instant::now() + Duration::from_secs(5);
     loop {
         match fs::remove_dir_all(folder) {

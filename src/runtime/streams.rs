@@ -1,9 +1,9 @@
 //! Stdout and stderr, each written by a thread of its own. A reader that has stalled then holds up
 //! neither the run nor, after a signal, the exit.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::mpsc::{self, RecvTimeoutError, SendError, Sender};
-use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use super::Signals;
@@ -17,7 +17,7 @@ type Job = Box<dyn FnOnce() + Send>;
 
 pub struct Stream {
     jobs: Sender<Job>,
-    backlog: Arc<AtomicUsize>,
+    backlog: AtomicUsize,
     given_up: AtomicBool,
 }
 
@@ -25,16 +25,15 @@ impl Stream {
     fn start() -> Stream {
         let (jobs, queue) = mpsc::channel::<Job>();
         let _ = std::thread::Builder::new().spawn(|| queue.into_iter().for_each(|job| job()));
-        Stream { jobs, backlog: Arc::default(), given_up: AtomicBool::new(false) }
+        Stream { jobs, backlog: AtomicUsize::new(0), given_up: AtomicBool::new(false) }
     }
 
     /// Does not wait for `write`.
-    pub fn send(&self, write: impl FnOnce() + Send + 'static) {
-        let backlog = self.backlog.clone();
-        backlog.fetch_add(1, Relaxed);
+    pub fn send(&'static self, write: impl FnOnce() + Send + 'static) {
+        self.backlog.fetch_add(1, Relaxed);
         let job = move || {
             write();
-            backlog.fetch_sub(1, Relaxed);
+            self.backlog.fetch_sub(1, Relaxed);
         };
         // There is no thread.
         if let Err(SendError(job)) = self.jobs.send(Box::new(job)) {
@@ -48,7 +47,7 @@ impl Stream {
 
     /// Waits for `write` and all before it, unless a signal has come and the reader has stalled.
     pub fn wait_for<T: Send + 'static>(
-        &self,
+        &'static self,
         write: impl FnOnce() -> T + Send + 'static,
     ) -> Option<T> {
         let (sender, outcome) = mpsc::channel();
@@ -64,7 +63,7 @@ impl Stream {
     }
 
     /// Gives what was sent a moment to be written, so that the other stream's text comes after it.
-    pub fn settle(&self) {
+    pub fn settle(&'static self) {
         if !self.given_up.load(Relaxed) {
             let (sender, written) = mpsc::channel();
             self.send(move || _ = sender.send(()));
