@@ -53,8 +53,14 @@ pub trait Database {
     fn support(&self, family: Family) -> Support;
 
     /// Refuses a bad `--url` without connecting, and without repeating it.
-    fn check_url(&self, _url: &str) -> Result<()> {
-        bail!("{} cannot be measured by --url", self.info().name)
+    fn check_url(&self, url: &str) -> Result<()> {
+        let supported = [Family::Doc, Family::Queue].map(|family| self.support(family));
+        match (self.topology(), supported) {
+            (Some(_), [Support::Yes(open), _] | [_, Support::Yes(open)]) => {
+                open(&Endpoints::Url(url.into())).map(drop)
+            }
+            _ => bail!("{} cannot be measured by --url", self.info().name),
+        }
     }
 
     /// What the work would damage on a server of the user's, each in a plain sentence that says

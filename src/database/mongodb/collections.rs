@@ -9,6 +9,7 @@ use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, raw
 use super::connection::{MongoConnection, MongoServers, documents_in};
 use super::errors::plain;
 use super::observe::applied;
+use crate::database::Endpoints;
 use crate::workload::Store;
 
 /// Documents in one request of a load.
@@ -27,6 +28,10 @@ pub struct MongoClient {
 }
 
 impl Collections {
+    pub fn at(endpoints: &Endpoints) -> Result<Collections> {
+        MongoServers::at(endpoints).map(Collections)
+    }
+
     pub async fn client(&self, namespace: &str) -> Result<MongoClient> {
         Ok(MongoClient {
             connection: self.0.connect(0, namespace).await?,

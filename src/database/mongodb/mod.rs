@@ -39,24 +39,14 @@ impl Database for MongoDb {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => Support::Yes(|endpoints| {
-                Ok(doc::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
-            Family::Query => Support::Yes(|endpoints| {
-                Ok(query::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
-            Family::Graph => Support::Yes(|endpoints| {
-                Ok(graph::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
-            Family::Stream => Support::Yes(|endpoints| {
-                Ok(stream::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
-            Family::Series => Support::Yes(|endpoints| {
-                Ok(workload::series::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
-            Family::Ycsb => Support::Yes(|endpoints| {
-                Ok(ycsb::workload(Collections(MongoServers::at(endpoints)?)))
-            }),
+            Family::Doc => Support::Yes(|site| Collections::at(site).map(doc::workload)),
+            Family::Query => Support::Yes(|site| Collections::at(site).map(query::workload)),
+            Family::Graph => Support::Yes(|site| Collections::at(site).map(graph::workload)),
+            Family::Stream => Support::Yes(|site| Collections::at(site).map(stream::workload)),
+            Family::Series => {
+                Support::Yes(|site| Collections::at(site).map(workload::series::workload))
+            }
+            Family::Ycsb => Support::Yes(|site| Collections::at(site).map(ycsb::workload)),
             Family::Vector => Support::NotInBuild(
                 "vector search needs the mongot process, which the pinned build does not have",
             ),
@@ -70,10 +60,6 @@ impl Database for MongoDb {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&MongoServers::at(endpoints)?).await
-    }
-
-    fn check_url(&self, url: &str) -> Result<()> {
-        url::options(url).map(drop)
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use super::answers::{Page, SearchHit, Shards, Written};
 use super::cluster::{Cluster, each_node};
 use super::connection::HttpConnection;
+use crate::database::Endpoints;
 use crate::workload::Store;
 
 /// Records in one request of the load or the readback.
@@ -33,8 +34,8 @@ pub struct IndexClient {
 }
 
 impl Indexes {
-    pub fn on(cluster: Cluster) -> Indexes {
-        Indexes { cluster, clients: Arc::new(()) }
+    pub fn at(endpoints: &Endpoints) -> Result<Indexes> {
+        Ok(Indexes { cluster: Cluster::at(endpoints)?, clients: Arc::new(()) })
     }
 
     pub fn admin(&self) -> Result<HttpConnection> {

@@ -40,18 +40,12 @@ impl Database for OpenSearch {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => {
-                Support::Yes(|endpoints| Ok(doc::workload(Indexes::on(Cluster::at(endpoints)?))))
+            Family::Doc => Support::Yes(|site| Indexes::at(site).map(doc::workload)),
+            Family::Query => Support::Yes(|site| Indexes::at(site).map(query::workload)),
+            Family::Series => {
+                Support::Yes(|site| Indexes::at(site).map(workload::series::workload))
             }
-            Family::Query => {
-                Support::Yes(|endpoints| Ok(query::workload(Indexes::on(Cluster::at(endpoints)?))))
-            }
-            Family::Series => Support::Yes(|endpoints| {
-                Ok(workload::series::workload(Indexes::on(Cluster::at(endpoints)?)))
-            }),
-            Family::Ycsb => {
-                Support::Yes(|endpoints| Ok(ycsb::workload(Indexes::on(Cluster::at(endpoints)?))))
-            }
+            Family::Ycsb => Support::Yes(|site| Indexes::at(site).map(ycsb::workload)),
             Family::Vector => Support::NotInBuild("the pinned build has no k-NN plugin"),
             Family::Graph => Support::NotInBuild(
                 "a search cannot follow edges, and the pinned build has no SQL plugin",
@@ -71,16 +65,12 @@ impl Database for OpenSearch {
         observe::observe(&Cluster::at(endpoints)?).await
     }
 
-    fn check_url(&self, url: &str) -> Result<()> {
-        Cluster::at(&Endpoints::Url(url.into())).map(drop)
-    }
-
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
         hazards::hazards(&Cluster::at(endpoints)?, demand).await
     }
 
     async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
-        Indexes::on(Cluster::at(endpoints)?).settle().await
+        Indexes::at(endpoints)?.settle().await
     }
 
     async fn doubt(

@@ -42,38 +42,19 @@ impl Database for Postgres {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => {
-                Support::Yes(|endpoints| Ok(doc::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Query => {
-                Support::Yes(|endpoints| Ok(query::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Vector => {
-                Support::Yes(|endpoints| Ok(vector::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Graph => {
-                Support::Yes(|endpoints| Ok(graph::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Queue => {
-                Support::Yes(|endpoints| Ok(queue::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Stream => {
-                Support::Yes(|endpoints| Ok(stream::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Series => Support::Yes(|endpoints| {
-                Ok(workload::series::workload(Tables(PgServers::at(endpoints)?)))
-            }),
-            Family::Ycsb => {
-                Support::Yes(|endpoints| Ok(ycsb::workload(Tables(PgServers::at(endpoints)?))))
-            }
-            Family::Sql => {
-                Support::Yes(|endpoints| Ok(sql::workload(Tables(PgServers::at(endpoints)?))))
-            }
+            Family::Doc => Support::Yes(|site| Tables::at(site).map(doc::workload)),
+            Family::Query => Support::Yes(|site| Tables::at(site).map(query::workload)),
+            Family::Vector => Support::Yes(|site| Tables::at(site).map(vector::workload)),
+            Family::Graph => Support::Yes(|site| Tables::at(site).map(graph::workload)),
+            Family::Queue => Support::Yes(|site| Tables::at(site).map(queue::workload)),
+            Family::Stream => Support::Yes(|site| Tables::at(site).map(stream::workload)),
+            Family::Series => Support::Yes(|site| Tables::at(site).map(workload::series::workload)),
+            Family::Ycsb => Support::Yes(|site| Tables::at(site).map(ycsb::workload)),
+            Family::Sql => Support::Yes(|site| Tables::at(site).map(sql::workload)),
             Family::Workflow => Support::Extension(
-                |endpoints| Ok(workflow::workload(Tables(PgServers::at(endpoints)?))),
+                |site| Tables::at(site).map(workflow::workload),
                 "the pinned build has no pg_durable; name a server that has with --url",
             ),
-
             _ => Support::NotImplemented,
         }
     }
@@ -86,16 +67,12 @@ impl Database for Postgres {
         observe::observe(&PgServers::at(endpoints)?).await
     }
 
-    fn check_url(&self, url: &str) -> Result<()> {
-        PgServers::at(&Endpoints::Url(url.into())).map(drop)
-    }
-
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
         hazards::hazards(&PgServers::at(endpoints)?, demand).await
     }
 
     async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
-        Tables(PgServers::at(endpoints)?).checkpoint().await
+        Tables::at(endpoints)?.checkpoint().await
     }
 
     async fn doubt(

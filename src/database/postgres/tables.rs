@@ -11,6 +11,7 @@ use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::ToSql;
 
 use super::connection::{PgConnection, PgServers};
+use crate::database::Endpoints;
 use crate::model::QueryPlan;
 use crate::workload::Store;
 
@@ -33,6 +34,10 @@ pub type Converted<T> = Result<T, Box<dyn Error + Sync + Send>>;
 pub type CopyValue<'a> = Box<dyn ToSql + Sync + 'a>;
 
 impl Tables {
+    pub fn at(endpoints: &Endpoints) -> Result<Tables> {
+        PgServers::at(endpoints).map(Tables)
+    }
+
     /// Makes a schema with a table, which the rest of `definition` may add to, and fills that.
     pub async fn fill<const COLUMNS: usize>(
         &self,

@@ -29,7 +29,7 @@ impl Database for RabbitMq {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Queue => Support::Yes(|endpoints| Ok(queue::workload(Broker::at(endpoints)?))),
+            Family::Queue => Support::Yes(|site| Broker::at(site).map(queue::workload)),
             Family::Stream => Support::Never(
                 "an append to a RabbitMQ stream cannot name the revision that it expects",
             ),
@@ -43,10 +43,6 @@ impl Database for RabbitMq {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&Broker::at(endpoints)?).await
-    }
-
-    fn check_url(&self, url: &str) -> Result<()> {
-        Broker::at(&Endpoints::Url(url.into())).map(drop)
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

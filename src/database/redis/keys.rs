@@ -11,6 +11,7 @@ use tokio::time::{Instant, sleep};
 
 use super::acknowledgement::Awaited;
 use super::connection::{Facts, RedisConnection, RedisServers};
+use crate::database::Endpoints;
 use crate::workload::Store;
 
 /// The items in one step of a load, a readback or a removal.
@@ -35,8 +36,9 @@ pub struct RedisWriter {
 }
 
 impl Keys {
-    pub fn on(servers: RedisServers) -> Keys {
-        Keys { servers, awaited: OnceCell::new(), has_library: false.into() }
+    pub fn at(endpoints: &Endpoints) -> Result<Keys> {
+        let servers = RedisServers::at(endpoints)?;
+        Ok(Keys { servers, awaited: OnceCell::new(), has_library: false.into() })
     }
 
     /// Gives a namespace a Lua function of its name that only reads. A script would stay in the

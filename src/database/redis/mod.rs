@@ -41,21 +41,13 @@ impl Database for Redis {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => {
-                Support::Yes(|endpoints| Ok(doc::workload(Keys::on(RedisServers::at(endpoints)?))))
+            Family::Doc => Support::Yes(|site| Keys::at(site).map(doc::workload)),
+            Family::Vector if self.has_vector_sets => {
+                Support::Yes(|site| Keys::at(site).map(vector::workload))
             }
-            Family::Vector if self.has_vector_sets => Support::Yes(|endpoints| {
-                Ok(vector::workload(Keys::on(RedisServers::at(endpoints)?)))
-            }),
-            Family::Queue => Support::Yes(|endpoints| {
-                Ok(queue::workload(Keys::on(RedisServers::at(endpoints)?)))
-            }),
-            Family::Stream => Support::Yes(|endpoints| {
-                Ok(stream::workload(Keys::on(RedisServers::at(endpoints)?)))
-            }),
-            Family::Ycsb => {
-                Support::Yes(|endpoints| Ok(ycsb::workload(Keys::on(RedisServers::at(endpoints)?))))
-            }
+            Family::Queue => Support::Yes(|site| Keys::at(site).map(queue::workload)),
+            Family::Stream => Support::Yes(|site| Keys::at(site).map(stream::workload)),
+            Family::Ycsb => Support::Yes(|site| Keys::at(site).map(ycsb::workload)),
             Family::Vector => {
                 Support::NotInBuild("the pinned Valkey has neither vector sets nor a search module")
             }
@@ -78,10 +70,6 @@ impl Database for Redis {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(self, &RedisServers::at(endpoints)?).await
-    }
-
-    fn check_url(&self, url: &str) -> Result<()> {
-        RedisServers::at(&Endpoints::Url(url.into())).map(drop)
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

@@ -5,11 +5,12 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rusqlite::{Connection, Params, Row};
 use tokio::sync::Mutex;
 use tokio::task::yield_now;
 
+use crate::database::Endpoints;
 use crate::database::conventions::operation_timeout;
 use crate::workload::Store;
 
@@ -19,7 +20,7 @@ pub const WRITERS: &str = "writers queue for the one write lock; the wait is par
 const BATCH: usize = 2000;
 
 pub struct Files {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// SQLite has one writer at a time, and its own way of waiting is to sleep and try again,
     /// which can starve a client for minutes. This lock is granted in order of arrival.
     turn: Arc<Mutex<()>>,
@@ -44,8 +45,9 @@ pub fn open(path: &Path) -> Result<Connection> {
 }
 
 impl Files {
-    pub fn new(folder: &Path) -> Files {
-        Files { folder: folder.into(), turn: Arc::default(), handles: Arc::default() }
+    pub fn at(endpoints: &Endpoints) -> Result<Files> {
+        let Endpoints::Folder(folder) = endpoints else { bail!("SQLite needs a folder") };
+        Ok(Files { folder: folder.clone(), turn: Arc::default(), handles: Arc::default() })
     }
 
     pub fn open(&self, namespace: &str) -> Result<Connection> {

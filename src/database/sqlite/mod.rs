@@ -9,7 +9,6 @@ mod series;
 mod streams;
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;
@@ -40,24 +39,12 @@ impl Database for Sqlite {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => {
-                Support::Yes(|endpoints| Ok(doc::workload(Files::new(folder(endpoints)?))))
-            }
-            Family::Query => {
-                Support::Yes(|endpoints| Ok(query::workload(Files::new(folder(endpoints)?))))
-            }
-            Family::Graph => {
-                Support::Yes(|endpoints| Ok(graph::workload(Files::new(folder(endpoints)?))))
-            }
-            Family::Stream => {
-                Support::Yes(|endpoints| Ok(stream::workload(Files::new(folder(endpoints)?))))
-            }
-            Family::Series => Support::Yes(|endpoints| {
-                Ok(workload::series::workload(Files::new(folder(endpoints)?)))
-            }),
-            Family::Ycsb => {
-                Support::Yes(|endpoints| Ok(ycsb::workload(Files::new(folder(endpoints)?))))
-            }
+            Family::Doc => Support::Yes(|site| Files::at(site).map(doc::workload)),
+            Family::Query => Support::Yes(|site| Files::at(site).map(query::workload)),
+            Family::Graph => Support::Yes(|site| Files::at(site).map(graph::workload)),
+            Family::Stream => Support::Yes(|site| Files::at(site).map(stream::workload)),
+            Family::Series => Support::Yes(|site| Files::at(site).map(workload::series::workload)),
+            Family::Ycsb => Support::Yes(|site| Files::at(site).map(ycsb::workload)),
             Family::Vector => {
                 Support::Never("the embedded SQLite has no vector type, distance or index")
             }
@@ -71,7 +58,7 @@ impl Database for Sqlite {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         // These settings belong to a connection, so one is opened just as the clients' are.
-        let connection = open(&folder(endpoints)?.join("observed.db"))?;
+        let connection = open(&Files::at(endpoints)?.folder.join("observed.db"))?;
         let mut settings = BTreeMap::new();
         for name in PRAGMAS {
             let value = match connection.pragma_query_value(None, name, |row| row.get(0))? {
@@ -99,12 +86,5 @@ impl Database for Sqlite {
     fn error_code(&self, cause: Cause) -> Option<String> {
         let error = cause.downcast_ref::<rusqlite::Error>()?.sqlite_error();
         Some(error.map_or("SQLite error".into(), |error| format!("SQLite {}", error.extended_code)))
-    }
-}
-
-fn folder(endpoints: &Endpoints) -> Result<&Path> {
-    match endpoints {
-        Endpoints::Folder(folder) => Ok(folder),
-        _ => bail!("SQLite needs a folder"),
     }
 }

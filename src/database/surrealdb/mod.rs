@@ -42,22 +42,11 @@ impl Database for SurrealDb {
 
     fn support(&self, family: Family) -> Support {
         match family {
-            Family::Doc => {
-                Support::Yes(|endpoints| Ok(doc::workload(SurrealServer::at(endpoints)?)))
-            }
-            Family::Query => {
-                Support::Yes(|endpoints| Ok(query::workload(SurrealServer::at(endpoints)?)))
-            }
-            Family::Vector => {
-                Support::Yes(|endpoints| Ok(vector::workload(SurrealServer::at(endpoints)?)))
-            }
-            Family::Graph => {
-                Support::Yes(|endpoints| Ok(graph::workload(SurrealServer::at(endpoints)?)))
-            }
-            Family::Ycsb => {
-                Support::Yes(|endpoints| Ok(ycsb::workload(SurrealServer::at(endpoints)?)))
-            }
-
+            Family::Doc => Support::Yes(|site| SurrealServer::at(site).map(doc::workload)),
+            Family::Query => Support::Yes(|site| SurrealServer::at(site).map(query::workload)),
+            Family::Vector => Support::Yes(|site| SurrealServer::at(site).map(vector::workload)),
+            Family::Graph => Support::Yes(|site| SurrealServer::at(site).map(graph::workload)),
+            Family::Ycsb => Support::Yes(|site| SurrealServer::at(site).map(ycsb::workload)),
             _ => Support::NotImplemented,
         }
     }
@@ -68,10 +57,6 @@ impl Database for SurrealDb {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         SurrealServer::at(endpoints)?.observe().await
-    }
-
-    fn check_url(&self, url: &str) -> Result<()> {
-        SurrealServer::at(&Endpoints::Url(url.into())).map(drop)
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
