@@ -11,9 +11,9 @@ use std::path::Path;
 pub use anyhow::{Error, Result};
 use async_trait::async_trait;
 
-use super::{Database, Endpoints, Info, Observation, Registry, Support, Topology};
+use super::{Database, Endpoints, Info, Observation, Registry, Support};
 pub use crate::model::Storage;
-use crate::model::{BASELINE, Durability, Family, Member, Role, Server};
+use crate::model::{BASELINE, Durability, Family};
 use crate::workload::doc;
 pub use crate::workload::doc::{DocumentClient, DocumentStore};
 pub use crate::workload::{Fields, Store};
@@ -92,20 +92,11 @@ impl<A: Adapter> Database for Added<A> {
         }
     }
 
-    fn topology(&self) -> Option<&dyn Topology> {
-        None
-    }
-
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         let store = open::<A>(endpoints)?;
         let Description { version, settings, flushes, basis } = A::describe(&store).await?;
-        let primary = |name| Member { name, role: Role::Primary, state: None };
-        Ok(Observation {
-            server: Server { version, debug_build: false, settings },
-            members: store.copies().into_iter().take(1).map(primary).collect(),
-            durability: Durability::Stated { flushes, basis },
-            links: Vec::new(),
-        })
+        let durability = Durability::Stated { flushes, basis };
+        Ok(Observation::standalone(store.copies(), version, settings, durability))
     }
 
     fn check_url(&self, url: &str) -> Result<()> {

@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use super::{Demand, Endpoints, Settings};
-use crate::model::{Durability, Family, INVENTORY, Member, Scripts, Server, Sizing};
+use crate::model::{Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing};
 use crate::runtime::{Network, Node, Slot};
 use crate::workload::{Feature, Workload};
 
@@ -46,7 +46,9 @@ impl Info {
 pub trait Database {
     fn info(&self) -> Info;
     /// Absent for an embedded database.
-    fn topology(&self) -> Option<&dyn Topology>;
+    fn topology(&self) -> Option<&dyn Topology> {
+        None
+    }
     /// Asks the database about itself.
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation>;
     /// Only for the families with a client trait of their own. The others build on `Doc` and `Query`.
@@ -103,9 +105,11 @@ impl dyn Database + '_ {
 
 /// How a database's nodes are run, in any runtime.
 #[async_trait(?Send)]
-pub trait Topology {
+pub trait Topology: Database {
     /// The name of its lock under `images/`.
-    fn image(&self) -> &'static str;
+    fn image(&self) -> &'static str {
+        self.info().name
+    }
     /// The server's file, which `--programs` must hold.
     fn program(&self) -> &'static str;
     /// Whether the survivors choose a new leader.
@@ -143,4 +147,19 @@ pub struct Observation {
     pub durability: Durability,
     /// Changes whenever a follower drops out, even if it comes back.
     pub links: Vec<String>,
+}
+
+impl Observation {
+    /// Of a database with no followers. The first of `copies` names it.
+    pub(super) fn standalone(
+        copies: Vec<String>,
+        version: String,
+        settings: Settings,
+        durability: Durability,
+    ) -> Observation {
+        let primary = |name| Member { name, role: Role::Primary, state: None };
+        let members = copies.into_iter().take(1).map(primary).collect();
+        let server = Server { version, debug_build: false, settings };
+        Observation { server, members, durability, links: Vec::new() }
+    }
 }

@@ -32,10 +32,6 @@ fn option(name: &str) -> Option<&'static str> {
 
 #[async_trait(?Send)]
 impl Topology for MongoDb {
-    fn image(&self) -> &'static str {
-        "mongodb"
-    }
-
     fn program(&self) -> &'static str {
         "mongod"
     }

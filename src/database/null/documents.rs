@@ -13,7 +13,6 @@ use crate::model::Storage;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 use crate::workload::{Fields, Record, Store};
 
-pub const NODE: &str = "embedded";
 /// Unmeasured work blocks the runner, so it makes way for a cancellation after this many records.
 const BATCH: u64 = 10_000;
 
@@ -48,7 +47,7 @@ impl Versions {
 
 impl Store for Versions {
     fn copies(&self) -> Vec<String> {
-        vec![NODE.into()]
+        vec!["embedded".into()]
     }
 
     async fn connections(&self, _: &str) -> Result<u32> {
@@ -64,12 +63,8 @@ impl DocumentStore for Versions {
     type Client = Client;
 
     fn storage(&self) -> Storage {
-        Storage {
-            form: "one byte in memory for each record's version".into(),
-            indexes: vec!["none".into()],
-            round_trips_per_operation: 0,
-            note: Some("a read makes its record again, within the measured time".into()),
-        }
+        Storage::embedded("one byte in memory for each record's version", &["none"])
+            .with_note("a read makes its record again, within the measured time")
     }
 
     async fn load(&self, _: &str, records: impl Iterator<Item = (u64, String)>) -> Result<()> {

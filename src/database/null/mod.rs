@@ -9,11 +9,11 @@ use anyhow::{Result, bail};
 use async_trait::async_trait;
 
 use self::documents::Versions;
-use super::{Database, Endpoints, Info, Observation, Support, Topology};
+use super::{Database, Endpoints, Info, Observation, Support};
 use crate::measure::Progress;
-use crate::model::{Durability, Family, Member, Parameters, Role, Server};
+use crate::model::{Durability, Family, Parameters};
 use crate::workload::doc::{DocumentCase, DocumentStore};
-use crate::workload::{Feature, Workload, shape};
+use crate::workload::{Feature, Store, Workload, shape};
 
 pub struct Null;
 
@@ -36,25 +36,9 @@ impl Database for Null {
         }
     }
 
-    fn topology(&self) -> Option<&dyn Topology> {
-        None
-    }
-
     async fn observe(&self, _: &Endpoints) -> Result<Observation> {
-        Ok(Observation {
-            server: Server {
-                version: "no database".into(),
-                debug_build: false,
-                settings: BTreeMap::new(),
-            },
-            members: vec![Member {
-                name: documents::NODE.into(),
-                role: Role::Primary,
-                state: None,
-            }],
-            durability: Durability::Null,
-            links: Vec::new(),
-        })
+        let copies = Versions::default().copies();
+        Ok(Observation::standalone(copies, "no database".into(), BTreeMap::new(), Durability::Null))
     }
 }
 

@@ -21,10 +21,6 @@ const HEAP: &str = "heap";
 
 #[async_trait(?Send)]
 impl Topology for OpenSearch {
-    fn image(&self) -> &'static str {
-        "opensearch"
-    }
-
     fn program(&self) -> &'static str {
         "opensearch"
     }

@@ -18,10 +18,6 @@ const SPARE_CONNECTIONS: u32 = 20;
 
 #[async_trait(?Send)]
 impl Topology for Postgres {
-    fn image(&self) -> &'static str {
-        "postgres"
-    }
-
     fn program(&self) -> &'static str {
         "postgres"
     }

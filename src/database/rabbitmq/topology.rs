@@ -16,10 +16,6 @@ const START: &str = include_str!("start.sh");
 
 #[async_trait(?Send)]
 impl Topology for RabbitMq {
-    fn image(&self) -> &'static str {
-        "rabbitmq"
-    }
-
     fn program(&self) -> &'static str {
         "rabbitmq-server"
     }

@@ -15,10 +15,6 @@ const SETTINGS: &str = "appendonly yes\nappendfsync always\nrepl-diskless-sync-d
 
 #[async_trait(?Send)]
 impl Topology for Redis {
-    fn image(&self) -> &'static str {
-        self.name
-    }
-
     fn program(&self) -> &'static str {
         self.program
     }

@@ -44,10 +44,6 @@ impl VectorStore for Keys {
             )]).with_note("exact is VSIM with TRUTH; a filter has no limit on its candidates; an update is VREM and VADD in a transaction")
     }
 
-    fn effort(&self, _: Method, _: u64) -> (&'static str, u32) {
-        ("EF", 1000)
-    }
-
     async fn load(&self, namespace: &str, items: impl Iterator<Item = Item>) -> Result<()> {
         let key = key(namespace);
         self.fill(namespace, items, |batch, items| {

@@ -15,8 +15,8 @@ use async_trait::async_trait;
 use rusqlite::types::Value;
 
 use self::files::{Files, NODE, open};
-use super::{Cause, Database, Endpoints, Info, Observation, Support, Topology};
-use crate::model::{Durability, Family, Member, Role, Server};
+use super::{Cause, Database, Endpoints, Info, Observation, Support};
+use crate::model::{Durability, Family};
 use crate::workload::{self, doc, graph, query, stream, ycsb};
 
 const PRAGMAS: [&str; 7] = [
@@ -52,10 +52,6 @@ impl Database for Sqlite {
         }
     }
 
-    fn topology(&self) -> Option<&dyn Topology> {
-        None
-    }
-
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         // These settings belong to a connection, so one is opened just as the clients' are.
         let connection = open(&Files::at(endpoints)?.folder.join("observed.db"))?;
@@ -71,16 +67,8 @@ impl Database for Sqlite {
         let options = "SELECT group_concat(compile_options, ' ') FROM pragma_compile_options";
         settings
             .insert("compile_options".into(), connection.query_row(options, (), |row| row.get(0))?);
-        Ok(Observation {
-            durability: Durability::Sqlite,
-            members: vec![Member { name: NODE.into(), role: Role::Primary, state: None }],
-            links: Vec::new(),
-            server: Server {
-                version: format!("SQLite {}", rusqlite::version()),
-                debug_build: false,
-                settings,
-            },
-        })
+        let version = format!("SQLite {}", rusqlite::version());
+        Ok(Observation::standalone(vec![NODE.into()], version, settings, Durability::Sqlite))
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::connection::{RpcConnection, RpcEndpoint, key};
 use super::url;
 use crate::database::{Endpoints, Observation, plain_http};
-use crate::model::{self, Durability, Member, QueryPlan, Role};
+use crate::model::{Durability, QueryPlan};
 use crate::workload::Store;
 
 pub const USER: &str = "dbassay";
@@ -116,16 +116,7 @@ impl SurrealServer {
         let version = self.endpoint.connect().await?.call("version", "[]").await?;
         let version = version.as_str().and_then(|text| text.strip_prefix("surrealdb-"));
         let version = format!("SurrealDB {}", version.context("the server is not SurrealDB")?);
-        Ok(Observation {
-            server: model::Server { version, debug_build: false, settings: BTreeMap::new() },
-            members: vec![Member {
-                name: self.copies().remove(0),
-                role: Role::Primary,
-                state: None,
-            }],
-            durability: Durability::SurrealDb,
-            links: Vec::new(),
-        })
+        Ok(Observation::standalone(self.copies(), version, BTreeMap::new(), Durability::SurrealDb))
     }
 
     async fn sessions(&self) -> Result<u64> {

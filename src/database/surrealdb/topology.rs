@@ -15,10 +15,6 @@ const START: &str = "set -a; . ./node.env; exec surreal start";
 
 #[async_trait(?Send)]
 impl Topology for SurrealDb {
-    fn image(&self) -> &'static str {
-        "surrealdb"
-    }
-
     fn program(&self) -> &'static str {
         "surreal"
     }

@@ -46,10 +46,6 @@ impl VectorStore for SurrealServer {
         .with_note("vectors travel as JSON")
     }
 
-    fn effort(&self, _: Method, _: u64) -> (&'static str, u32) {
-        ("EF", 1000)
-    }
-
     async fn load(&self, namespace: &str, items: impl Iterator<Item = Item>) -> Result<()> {
         let row = |item: Item| {
             json!({ "id": item.id, "category": item.category, "embedding": item.vector.as_slice() })

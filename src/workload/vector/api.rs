@@ -66,7 +66,9 @@ pub trait VectorStore: Store {
 
     fn storage(&self) -> Storage;
     /// The name of an index's search parameter, and its highest useful value.
-    fn effort(&self, method: Method, items: u64) -> (&'static str, u32);
+    fn effort(&self, _method: Method, _items: u64) -> (&'static str, u32) {
+        ("EF", 1000)
+    }
     /// Makes a new namespace and fills it, by any bulk path.
     async fn load(&self, namespace: &str, items: impl Iterator<Item = Item>) -> Result<()>;
     /// For a filtered search, the category is indexed too, where the server can do that.
