@@ -6,7 +6,7 @@ use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::Storage;
-use crate::workload::ycsb::{Row, RowClient, RowStore};
+use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, decoded};
 
 fn with_fields(mut document: RawDocumentBuf, row: &Row) -> Result<RawDocumentBuf> {
     for (name, value) in row {
@@ -78,9 +78,9 @@ impl MongoClient {
 }
 
 impl RowClient for MongoClient {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
         let find = rawdoc! { "find": self.collection.as_str(), "filter": { "_id": key }, "limit": 1, "singleBatch": true };
-        Ok(self.find(find, field).await?.pop().map(|(_, row)| row))
+        Ok(decoded(self.find(find, field).await?.pop().map(|(_, row)| row)))
     }
 
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
@@ -97,12 +97,7 @@ impl RowClient for MongoClient {
         self.write(rawdoc! { "delete": self.collection.as_str(), "deletes": [delete] }).await
     }
 
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>> {
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned> {
         let find = rawdoc! {
             "find": self.collection.as_str(),
             "filter": { "_id": { "$gte": from } },
@@ -111,6 +106,6 @@ impl RowClient for MongoClient {
             "batchSize": i32::MAX,
             "singleBatch": true,
         };
-        self.find(find, field).await
+        self.find(find, field).await.map(decoded)
     }
 }

@@ -7,7 +7,9 @@ use serde_json::json;
 use super::answers::SearchHit;
 use super::indexes::{IndexClient, Indexes};
 use crate::model::{INVENTORY, Storage};
-use crate::workload::ycsb::{Row, RowClient, RowStore, from_json, from_text, to_json};
+use crate::workload::ycsb::{
+    Found, Row, RowClient, RowStore, Scanned, decoded, from_json, from_text, to_json,
+};
 
 pub const NO_SCAN: &str = "a search sees only what was refreshed, so a scan could not be current";
 
@@ -48,9 +50,9 @@ impl RowStore for Indexes {
 }
 
 impl RowClient for IndexClient {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
         let only = field.map(|field| format!("&_source_includes={field}")).unwrap_or_default();
-        self.source(key, &only).await?.map(|json| from_text(&json)).transpose()
+        self.source(key, &only).await?.map(|json| from_text(&json)).transpose().map(decoded)
     }
 
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
@@ -69,7 +71,7 @@ impl RowClient for IndexClient {
         self.remove(key).await
     }
 
-    async fn range(&mut self, _: &str, _: u64, _: Option<&str>) -> Result<Vec<(String, Row)>> {
+    async fn range(&mut self, _: &str, _: u64, _: Option<&str>) -> Result<Scanned> {
         bail!(NO_SCAN)
     }
 }

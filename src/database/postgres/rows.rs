@@ -7,7 +7,7 @@ use super::connection::PgConnection;
 use super::documents::Jsonb;
 use super::tables::{CopyValue, Tables};
 use crate::model::Storage;
-use crate::workload::ycsb::{Row, RowClient, RowStore, Undecoded, from_text, to_json};
+use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, from_text, to_json};
 
 /// The whole record, or the one field that `$2` names.
 const BODY: &str =
@@ -97,31 +97,13 @@ impl RowClient for PgRowClient {
         self.connection.write(&self.erase, &[&key]).await
     }
 
-    async fn fetch(&mut self, key: &str, field: Option<&str>) -> Result<Undecoded<Option<Row>>> {
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
         let row = self.connection.query_opt(&self.get, &[&key, &field]).await?;
         Ok(Box::new(move || row.as_ref().map(fields).transpose()))
     }
 
-    async fn fetch_range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Undecoded<Vec<(String, Row)>>> {
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned> {
         let rows = self.connection.query(&self.range, &[&from, &field, &(count as i64)]).await?;
         Ok(Box::new(move || rows.iter().map(|row| Ok((row.try_get(1)?, fields(row)?))).collect()))
-    }
-
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
-        self.fetch(key, field).await?()
-    }
-
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>> {
-        self.fetch_range(from, count, field).await?()
     }
 }

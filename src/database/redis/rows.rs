@@ -7,7 +7,7 @@ use redis::{Cmd, Value, cmd, from_redis_value};
 
 use super::keys::{Keys, RedisWriter, next_keys};
 use crate::model::Storage;
-use crate::workload::ycsb::{Row, RowClient, RowStore};
+use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, decoded};
 
 const INDEX: &str = "index";
 /// Arguments: the prefix, the first key, the count and perhaps a field.
@@ -115,15 +115,15 @@ impl RedisRowClient {
 }
 
 impl RowClient for RedisRowClient {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
         let mut get = self.on(if field.is_some() { "HGET" } else { "HGETALL" }, key);
         let answer = self.writer.connection.send(get.arg(field)).await?;
-        Ok(match field {
+        Ok(decoded(match field {
             Some(field) => {
                 from_redis_value::<Option<String>>(answer)?.map(|value| vec![(field.into(), value)])
             }
             None => Some(fields(answer)?).filter(|row| !row.is_empty()),
-        })
+        }))
     }
 
     /// `HSET` counts the fields that are new.
@@ -141,12 +141,7 @@ impl RowClient for RedisRowClient {
         Ok(self.write(&self.on("DEL", key), Some(self.on("ZREM", INDEX).arg(key))).await? as u64)
     }
 
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>> {
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned> {
         let mut call = cmd("FCALL_RO");
         call.arg(self.prefix.trim_end_matches(':'))
             .arg(1)
@@ -158,6 +153,6 @@ impl RowClient for RedisRowClient {
             let (key, row) = from_redis_value(found)?;
             Ok((key, fields(row)?))
         };
-        found.into_iter().map(record).collect()
+        found.into_iter().map(record).collect::<Result<_>>().map(decoded)
     }
 }

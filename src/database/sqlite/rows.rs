@@ -4,7 +4,9 @@ use anyhow::Result;
 
 use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
-use crate::workload::ycsb::{Row, RowClient, RowStore, from_text, to_json};
+use crate::workload::ycsb::{
+    Found, Row, RowClient, RowStore, Scanned, decoded, from_text, to_json,
+};
 
 const INSERT: &str = "INSERT INTO usertable VALUES (?1, jsonb(?2))";
 /// The whole record, or the one field that `?2` names.
@@ -56,8 +58,8 @@ impl SqliteClient {
 }
 
 impl RowClient for SqliteClient {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
-        Ok(self.select("WHERE key = ?1", (key, field))?.pop().map(|(_, row)| row))
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
+        Ok(decoded(self.select("WHERE key = ?1", (key, field))?.pop().map(|(_, row)| row)))
     }
 
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
@@ -73,12 +75,7 @@ impl RowClient for SqliteClient {
         self.write("DELETE FROM usertable WHERE key = ?1", [key]).await
     }
 
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>> {
-        self.select("WHERE key >= ?1 ORDER BY key LIMIT ?3", (from, field, count))
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned> {
+        self.select("WHERE key >= ?1 ORDER BY key LIMIT ?3", (from, field, count)).map(decoded)
     }
 }

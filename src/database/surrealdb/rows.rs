@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 
 use super::server::{BATCH, SurrealClient, SurrealServer};
 use crate::model::Storage;
-use crate::workload::ycsb::{Row, RowClient, RowStore, from_json, to_json};
+use crate::workload::ycsb::{
+    Found, Row, RowClient, RowStore, Scanned, decoded, from_json, to_json,
+};
 
 const RECORD: &str = "type::record('usertable', $key)";
 
@@ -96,8 +98,8 @@ impl SurrealClient {
 }
 
 impl RowClient for SurrealClient {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>> {
-        Ok(self.select(RECORD, key, field).await?.pop().map(|(_, row)| row))
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found> {
+        Ok(decoded(self.select(RECORD, key, field).await?.pop().map(|(_, row)| row)))
     }
 
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64> {
@@ -112,12 +114,8 @@ impl RowClient for SurrealClient {
         self.store(&format!("DELETE {RECORD} WHERE id RETURN $before.id"), key, &Row::new()).await
     }
 
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>> {
-        self.select(&format!("type::record('usertable', $key..) LIMIT {count}"), from, field).await
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned> {
+        let records = format!("type::record('usertable', $key..) LIMIT {count}");
+        self.select(&records, from, field).await.map(decoded)
     }
 }

@@ -9,41 +9,28 @@ use crate::workload::Store;
 pub type Row = Vec<(String, String)>;
 
 /// An answer in the driver's own form. Calling it decodes it.
-pub type Undecoded<T> = Box<dyn FnOnce() -> Result<T>>;
+type Undecoded<T> = Box<dyn FnOnce() -> Result<T>>;
+pub type Found = Undecoded<Option<Row>>;
+pub type Scanned = Undecoded<Vec<(String, Row)>>;
+
+/// An answer that the timed call has decoded already.
+pub fn decoded<T: 'static>(found: T) -> Undecoded<T> {
+    Box::new(|| Ok(found))
+}
 
 /// A write returns the records that its acknowledgement says it affected. A `field` asks the
 /// server for that one alone.
 pub trait RowClient: 'static {
-    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Option<Row>>;
+    async fn get(&mut self, key: &str, field: Option<&str>) -> Result<Found>;
     async fn add(&mut self, key: &str, row: &Row) -> Result<u64>;
     /// Replaces these fields of a record that exists, and keeps its others.
     async fn set(&mut self, key: &str, fields: &Row) -> Result<u64>;
     async fn erase(&mut self, key: &str) -> Result<u64>;
     /// The first `count` records from a key on, in the order of the keys' bytes.
-    async fn range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Vec<(String, Row)>>;
+    async fn range(&mut self, from: &str, count: u64, field: Option<&str>) -> Result<Scanned>;
 
     /// Comes before each `add` and `set`, with its fields, so that encoding them need not be timed.
     fn encode(&mut self, _fields: &Row) {}
-    /// The timed part of `get`.
-    async fn fetch(&mut self, key: &str, field: Option<&str>) -> Result<Undecoded<Option<Row>>> {
-        let found = self.get(key, field).await?;
-        Ok(Box::new(|| Ok(found)))
-    }
-    /// The timed part of `range`.
-    async fn fetch_range(
-        &mut self,
-        from: &str,
-        count: u64,
-        field: Option<&str>,
-    ) -> Result<Undecoded<Vec<(String, Row)>>> {
-        let found = self.range(from, count, field).await?;
-        Ok(Box::new(|| Ok(found)))
-    }
 }
 
 /// `ordered` says whether the workload scans, for a database that then needs an index of its own.

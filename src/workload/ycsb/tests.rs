@@ -28,17 +28,13 @@ impl RowClient for Calls {
         self.note("encode", ()).unwrap();
     }
 
-    async fn fetch(&mut self, _: &str, _: Option<&str>) -> Result<Undecoded<Option<Row>>> {
+    async fn get(&mut self, _: &str, _: Option<&str>) -> Result<Found> {
         let later = self.clone();
-        self.note("fetch", Box::new(move || later.note("decode", None)))
+        self.note("get", Box::new(move || later.note("decode", None)))
     }
 
     async fn set(&mut self, _: &str, _: &Row) -> Result<u64> {
         self.note("set", 1)
-    }
-
-    async fn get(&mut self, _: &str, _: Option<&str>) -> Result<Option<Row>> {
-        unreachable!()
     }
 
     async fn add(&mut self, _: &str, _: &Row) -> Result<u64> {
@@ -49,7 +45,7 @@ impl RowClient for Calls {
         unreachable!()
     }
 
-    async fn range(&mut self, _: &str, _: u64, _: Option<&str>) -> Result<Vec<(String, Row)>> {
+    async fn range(&mut self, _: &str, _: u64, _: Option<&str>) -> Result<Scanned> {
         unreachable!()
     }
 }
@@ -68,7 +64,7 @@ async fn rows_are_encoded_before_the_clock_starts_and_decoded_after_it_stops() {
     worker.prepare(Purpose::Measure, 0);
     assert_eq!(calls.take(), ["encode"]);
     let answer = worker.send().await.unwrap();
-    assert_eq!(calls.take(), ["fetch", "set"]);
+    assert_eq!(calls.take(), ["get", "set"]);
     assert_eq!(worker.check(answer).unwrap_err().root_cause().to_string(), "is missing");
     assert_eq!(calls.take(), ["decode"]);
 }

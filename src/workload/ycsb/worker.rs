@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::history::{EXISTS, Slot};
 use super::oracle::Oracle;
 use super::spec::Kind;
-use super::{Row, RowClient, Undecoded};
+use super::{Found, Row, RowClient, Scanned};
 use crate::measure::{Client, Purpose};
 use crate::workload::random::Random;
 
@@ -38,8 +38,8 @@ struct Operation {
 
 #[derive(Default)]
 pub struct Answer {
-    read: Option<Undecoded<Option<Row>>>,
-    scanned: Option<Undecoded<Vec<(String, Row)>>>,
+    read: Option<Found>,
+    scanned: Option<Scanned>,
     affected: Option<u64>,
 }
 
@@ -140,13 +140,11 @@ impl<C: RowClient> Client for Worker<C> {
         let exchange = async {
             let mut answer = Answer::default();
             if matches!(kind, Kind::Read | Kind::ReadModifyWrite) {
-                answer.read = Some(client.fetch(key, field).await?);
+                answer.read = Some(client.get(key, field).await?);
             }
             match kind {
                 Kind::Read => {}
-                Kind::Scan => {
-                    answer.scanned = Some(client.fetch_range(key, *scan_length, field).await?)
-                }
+                Kind::Scan => answer.scanned = Some(client.range(key, *scan_length, field).await?),
                 Kind::Insert => answer.affected = Some(client.add(key, row).await?),
                 Kind::Delete => answer.affected = Some(client.erase(key).await?),
                 Kind::Update | Kind::ReadModifyWrite => {
