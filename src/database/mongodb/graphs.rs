@@ -5,7 +5,7 @@ use mongodb::bson::{RawArrayBuf, RawDocument, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::Storage;
-use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
+use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Vertices, Visit, Walk};
 
 fn targets(vertex: &RawDocument) -> Result<Vec<u64>> {
     let ids = vertex.get_array("to")?.into_iter();
@@ -23,11 +23,7 @@ impl GraphStore for Collections {
         .with_note("a traversal looks up all but the last step, and groups those vertices' targets")
     }
 
-    async fn load_graph(
-        &self,
-        namespace: &str,
-        vertices: impl Iterator<Item = (u64, Vec<u64>)>,
-    ) -> Result<()> {
+    async fn load_graph(&self, namespace: &str, vertices: Vertices<'_>) -> Result<()> {
         let vertex = |(id, targets): (u64, Vec<u64>)| {
             let targets: RawArrayBuf = targets.into_iter().map(|id| id as i64).collect();
             Ok(rawdoc! { "_id": id as i64, "to": targets })
@@ -39,12 +35,7 @@ impl GraphStore for Collections {
         self.client(namespace).await
     }
 
-    async fn scan_graph(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(u64, Result<Vec<u64>>),
-    ) -> Result<()> {
+    async fn scan_graph(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each(namespace, copy, |vertex| {
             visit(vertex.get_i64("_id").unwrap_or(0) as u64, targets(vertex));
             Ok(())

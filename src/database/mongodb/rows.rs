@@ -6,7 +6,7 @@ use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::Storage;
-use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, decoded};
+use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Rows, Scanned, Visit, decoded};
 
 fn with_fields(mut document: RawDocumentBuf, row: &Row) -> Result<RawDocumentBuf> {
     for (name, value) in row {
@@ -34,12 +34,7 @@ impl RowStore for Collections {
             .with_note("an update is a $set")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        _: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, _: bool, rows: Rows<'_>) -> Result<()> {
         let documents = rows.map(|(key, row)| with_fields(rawdoc! { "_id": key }, &row));
         self.fill(namespace, rawdoc! { "create": namespace }, documents).await
     }
@@ -48,12 +43,7 @@ impl RowStore for Collections {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each(namespace, copy, |document| {
             visit(document.get_str("_id").unwrap_or_default(), fields(document));
             Ok(())

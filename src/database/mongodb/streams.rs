@@ -7,7 +7,7 @@ use mongodb::bson::{Binary, RawDocument, RawDocumentBuf, rawdoc};
 use super::collections::{Collections, MongoClient};
 use super::errors::has_number;
 use crate::model::Storage;
-use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
+use crate::workload::stream::{Events, PAGE, Place, StreamClient, StreamStore, Visit};
 
 const DUPLICATE_KEY: i32 = 11000;
 
@@ -35,11 +35,7 @@ impl StreamStore for Collections {
             .with_note("a stale append is refused as a duplicate key")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        events: impl Iterator<Item = (Place, Vec<u8>)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, events: Events<'_>) -> Result<()> {
         let events = events.map(|(at, body)| Ok(encode(at, body)));
         self.fill(namespace, rawdoc! { "create": namespace }, events).await
     }
@@ -48,12 +44,7 @@ impl StreamStore for Collections {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(Place, &[u8]),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each(namespace, copy, |event| decode(event).map(|(at, body)| visit(at, body))).await
     }
 }

@@ -8,7 +8,7 @@ use super::answers::SearchHit;
 use super::indexes::{IndexClient, Indexes};
 use crate::model::{INVENTORY, Storage};
 use crate::workload::ycsb::{
-    Found, Row, RowClient, RowStore, Scanned, decoded, from_json, from_text, to_json,
+    Found, Row, RowClient, RowStore, Rows, Scanned, Visit, decoded, from_json, from_text, to_json,
 };
 
 pub const NO_SCAN: &str = "a search sees only what was refreshed, so a scan could not be current";
@@ -21,12 +21,7 @@ impl RowStore for Indexes {
         crate::workload::doc::DocumentStore::storage(self).with_note(note)
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        _: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, _: bool, rows: Rows<'_>) -> Result<()> {
         let records = rows.map(|(key, row)| (json!({ "_id": key }), to_json(&row)));
         self.fill(namespace, json!({}), records).await
     }
@@ -35,12 +30,7 @@ impl RowStore for Indexes {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each_hit(namespace, copy, |SearchHit { id, source }| {
             visit(&id, from_json(source));
             Ok(())

@@ -6,7 +6,7 @@ use tokio_postgres::Statement;
 use super::connection::PgConnection;
 use super::tables::{CopyValue, Tables, explain, unsigned};
 use crate::model::{QueryPlan, Storage};
-use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
+use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Vertices, Visit, Walk};
 
 pub struct PgGraphClient {
     connection: PgConnection,
@@ -35,11 +35,7 @@ impl GraphStore for Tables {
             .with_note("a traversal is a recursive query; an answer is one array")
     }
 
-    async fn load_graph(
-        &self,
-        namespace: &str,
-        vertices: impl Iterator<Item = (u64, Vec<u64>)>,
-    ) -> Result<()> {
+    async fn load_graph(&self, namespace: &str, vertices: Vertices<'_>) -> Result<()> {
         let edges = vertices.flat_map(|(from, targets)| {
             targets.into_iter().map(move |to| [from, to].map(|id| Box::new(id as i64) as CopyValue))
         });
@@ -58,12 +54,7 @@ impl GraphStore for Tables {
         explain(&self.0.admin(0).await?, &statement(namespace, walk), &[&1i64]).await
     }
 
-    async fn scan_graph(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(u64, Result<Vec<u64>>),
-    ) -> Result<()> {
+    async fn scan_graph(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let query =
             format!("SELECT source, array_agg(target) FROM {namespace}.edges GROUP BY source");
         self.each_row(copy, &query, |row| {

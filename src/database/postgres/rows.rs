@@ -7,7 +7,9 @@ use super::connection::PgConnection;
 use super::documents::Jsonb;
 use super::tables::{CopyValue, Tables};
 use crate::model::Storage;
-use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, from_text, to_json};
+use crate::workload::ycsb::{
+    Found, Row, RowClient, RowStore, Rows, Scanned, Visit, from_text, to_json,
+};
 
 /// The whole record, or the one field that `$2` names.
 const BODY: &str =
@@ -36,12 +38,7 @@ impl RowStore for Tables {
             .with_note("the server merges an update into the record")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        _: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, _: bool, rows: Rows<'_>) -> Result<()> {
         let row =
             |(key, row)| -> [CopyValue; 2] { [Box::new(key), Box::new(Jsonb(to_json(&row)))] };
         let columns = r#"(key text COLLATE "C" PRIMARY KEY, body jsonb NOT NULL)"#;
@@ -66,12 +63,7 @@ impl RowStore for Tables {
         })
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each_row(copy, &format!("SELECT body, key FROM {namespace}.usertable"), |row| {
             visit(row.try_get(1)?, fields(row));
             Ok(())

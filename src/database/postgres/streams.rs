@@ -6,7 +6,7 @@ use tokio_postgres::Statement;
 use super::connection::PgConnection;
 use super::tables::{CopyValue, Tables, unsigned};
 use crate::model::Storage;
-use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
+use crate::workload::stream::{Events, PAGE, Place, StreamClient, StreamStore, Visit};
 
 const COLUMNS: &str =
     "(stream bigint, revision bigint, body bytea NOT NULL, PRIMARY KEY (stream, revision))";
@@ -28,11 +28,7 @@ impl StreamStore for Tables {
         .with_note("an append is an insert that does nothing on a conflict")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        events: impl Iterator<Item = (Place, Vec<u8>)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, events: Events<'_>) -> Result<()> {
         let row = |(at, body): (Place, Vec<u8>)| -> [CopyValue; 3] {
             [Box::new(at.stream as i64), Box::new(at.revision as i64), Box::new(body)]
         };
@@ -53,12 +49,7 @@ impl StreamStore for Tables {
         })
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(Place, &[u8]),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let query = format!("SELECT stream, revision, body FROM {namespace}.events");
         self.each_row(copy, &query, |row| {
             let at = Place { stream: unsigned(row, 0)?, revision: unsigned(row, 1)? };

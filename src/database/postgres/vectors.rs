@@ -174,12 +174,7 @@ impl VectorStore for Tables {
         explain(&connection, &statement(namespace, search), &parameters(&vector, &category)).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let query = format!("SELECT id, category, embedding::real[] FROM {namespace}.vectors");
         self.each_row(copy, &query, |row| {
             let item = (row.try_get::<_, i32>(1)? as u64, row.try_get(2)?);

@@ -7,7 +7,7 @@ use redis::{Cmd, Value, cmd, from_redis_value};
 
 use super::keys::{Keys, RedisWriter, next_keys};
 use crate::model::Storage;
-use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Scanned, decoded};
+use crate::workload::ycsb::{Found, Row, RowClient, RowStore, Rows, Scanned, Visit, decoded};
 
 const INDEX: &str = "index";
 /// Arguments: the prefix, the first key, the count and perhaps a field.
@@ -36,12 +36,7 @@ impl RowStore for Keys {
         .with_note("a scan is one call of a Lua function")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        ordered: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, ordered: bool, rows: Rows<'_>) -> Result<()> {
         if ordered {
             self.define(namespace, RANGE).await?;
         }
@@ -64,12 +59,7 @@ impl RowStore for Keys {
         })
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let mut admin = self.caught_up(copy).await?;
         let mut cursor = Some(0);
         // SCAN may repeat a key.

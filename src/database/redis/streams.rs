@@ -5,7 +5,7 @@ use redis::{Cmd, Value, cmd, from_redis_value};
 
 use super::keys::{Keys, RedisWriter, SeenIds, key, next_keys};
 use crate::model::Storage;
-use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
+use crate::workload::stream::{Events, PAGE, Place, StreamClient, StreamStore, Visit};
 
 pub const FIELD: &str = "body";
 
@@ -48,11 +48,7 @@ impl StreamStore for Keys {
         .with_note("an append goes out together with its wait")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        events: impl Iterator<Item = (Place, Vec<u8>)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, events: Events<'_>) -> Result<()> {
         self.fill(namespace, events, |batch, events| {
             events.iter().for_each(|(at, body)| _ = batch.add_command(add(namespace, *at, body)))
         })
@@ -63,12 +59,7 @@ impl StreamStore for Keys {
         Ok(RedisStreamClient { writer: self.writer(namespace).await?, namespace: namespace.into() })
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(Place, &[u8]),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let mut admin = self.caught_up(copy).await?;
         let mut cursor = Some(0);
         let mut seen = SeenIds::default();

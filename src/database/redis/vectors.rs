@@ -56,12 +56,7 @@ impl VectorStore for Keys {
         Ok(RedisVectorClient { writer: self.writer(namespace).await?, key: key(namespace), search })
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        mut visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let mut admin = self.caught_up(copy).await?;
         let key = key(namespace);
         let mut from = "-".to_owned();

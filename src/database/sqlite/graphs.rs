@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::files::{Files, SqliteClient};
 use crate::model::{QueryPlan, Storage};
-use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
+use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Vertices, Visit, Walk};
 
 /// In the order of `Walk`.
 static WALKS: LazyLock<[String; 2]> = LazyLock::new(|| {
@@ -28,11 +28,7 @@ impl GraphStore for Files {
             .with_note("a traversal is a recursive query")
     }
 
-    async fn load_graph(
-        &self,
-        namespace: &str,
-        vertices: impl Iterator<Item = (u64, Vec<u64>)>,
-    ) -> Result<()> {
+    async fn load_graph(&self, namespace: &str, vertices: Vertices<'_>) -> Result<()> {
         let create = "CREATE TABLE edges (source INTEGER, target INTEGER, PRIMARY KEY (source, target)) WITHOUT ROWID";
         let edges =
             vertices.flat_map(|(from, targets)| targets.into_iter().map(move |to| (from, to)));
@@ -48,12 +44,7 @@ impl GraphStore for Files {
         Ok(Some(QueryPlan { uses_index: !text.contains("SCAN edges"), text }))
     }
 
-    async fn scan_graph(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(u64, Result<Vec<u64>>),
-    ) -> Result<()> {
+    async fn scan_graph(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         let query = "SELECT source, json_group_array(target) FROM edges GROUP BY source";
         self.each_row(namespace, query, |row| {
             let targets = serde_json::from_slice(row.get_ref(1)?.as_bytes()?);

@@ -5,7 +5,7 @@ use anyhow::Result;
 use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
 use crate::workload::ycsb::{
-    Found, Row, RowClient, RowStore, Scanned, decoded, from_text, to_json,
+    Found, Row, RowClient, RowStore, Rows, Scanned, Visit, decoded, from_text, to_json,
 };
 
 const INSERT: &str = "INSERT INTO usertable VALUES (?1, jsonb(?2))";
@@ -21,12 +21,7 @@ impl RowStore for Files {
             .with_note(WRITERS)
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        _: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, _: bool, rows: Rows<'_>) -> Result<()> {
         let create = "CREATE TABLE usertable (key TEXT PRIMARY KEY, body BLOB NOT NULL)";
         self.fill(namespace, create, INSERT, rows.map(|(key, row)| (key, to_json(&row)))).await
     }
@@ -35,12 +30,7 @@ impl RowStore for Files {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each_row(namespace, "SELECT key, json(body) FROM usertable", |row| {
             visit(row.get_ref(0)?.as_str()?, from_text(row.get_ref(1)?.as_bytes()?));
             Ok(())

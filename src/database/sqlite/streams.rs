@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::files::{Files, SqliteClient, WRITERS};
 use crate::model::Storage;
-use crate::workload::stream::{PAGE, Place, StreamClient, StreamStore};
+use crate::workload::stream::{Events, PAGE, Place, StreamClient, StreamStore, Visit};
 
 const APPEND: &str = "INSERT INTO events VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING";
 const READ: &str = "SELECT revision, body FROM events WHERE stream = ?1 AND revision >= ?2 ORDER BY revision LIMIT ?3";
@@ -20,11 +20,7 @@ impl StreamStore for Files {
         .with_note(WRITERS)
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        events: impl Iterator<Item = (Place, Vec<u8>)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, events: Events<'_>) -> Result<()> {
         let create = "CREATE TABLE events (stream INTEGER, revision INTEGER, body BLOB NOT NULL, PRIMARY KEY (stream, revision))";
         let rows = events.map(|(at, body)| (at.stream, at.revision, body));
         self.fill(namespace, create, APPEND, rows).await
@@ -34,12 +30,7 @@ impl StreamStore for Files {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(Place, &[u8]),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each_row(namespace, "SELECT * FROM events", |row| {
             let at = Place { stream: row.get(0)?, revision: row.get(1)? };
             visit(at, row.get_ref(2)?.as_bytes()?);

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::connection::key;
 use super::server::{SurrealClient, SurrealServer};
 use crate::model::Storage;
-use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Walk};
+use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Vertices, Visit, Walk};
 
 const DEFINE: &str = "DEFINE TABLE vertex; DEFINE TABLE edge TYPE RELATION IN vertex OUT vertex";
 const INSERT: &str = "
@@ -25,11 +25,7 @@ impl GraphStore for SurrealServer {
         .with_note("a traversal is a recursive path that collects its vertices")
     }
 
-    async fn load_graph(
-        &self,
-        namespace: &str,
-        vertices: impl Iterator<Item = (u64, Vec<u64>)>,
-    ) -> Result<()> {
+    async fn load_graph(&self, namespace: &str, vertices: Vertices<'_>) -> Result<()> {
         let rows = vertices.map(|(id, targets)| json!({ "id": id, "to": targets }).to_string());
         self.fill(namespace, DEFINE, INSERT, rows).await
     }
@@ -38,12 +34,7 @@ impl GraphStore for SurrealServer {
         self.client(namespace).await
     }
 
-    async fn scan_graph(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(u64, Result<Vec<u64>>),
-    ) -> Result<()> {
+    async fn scan_graph(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each(namespace, "id, ->edge->vertex AS to", "vertex", |id, row| {
             let targets = row["to"].as_array().map(|ids| ids.iter().map(key).collect());
             visit(id, targets.context("it has no edges"))

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 use super::server::{BATCH, SurrealClient, SurrealServer};
 use crate::model::Storage;
 use crate::workload::ycsb::{
-    Found, Row, RowClient, RowStore, Scanned, decoded, from_json, to_json,
+    Found, Row, RowClient, RowStore, Rows, Scanned, Visit, decoded, from_json, to_json,
 };
 
 const RECORD: &str = "type::record('usertable', $key)";
@@ -29,12 +29,7 @@ impl RowStore for SurrealServer {
         .with_note("an update is a MERGE")
     }
 
-    async fn load(
-        &self,
-        namespace: &str,
-        _: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()> {
+    async fn load(&self, namespace: &str, _: bool, rows: Rows<'_>) -> Result<()> {
         let records = rows.map(|(key, mut row)| {
             row.push(("id".into(), key));
             to_json(&row)
@@ -47,12 +42,7 @@ impl RowStore for SurrealServer {
         self.client(namespace).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         let mut admin = self.admin(namespace).await?;
         let mut from = "usertable";
         let mut last = None;

@@ -84,12 +84,7 @@ impl VectorStore for SurrealServer {
         self.plan(namespace, &statement(search), variables(query)).await
     }
 
-    async fn scan(
-        &self,
-        namespace: &str,
-        _copy: usize,
-        mut visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
-    ) -> Result<()> {
+    async fn scan(&self, namespace: &str, _copy: usize, visit: Visit<'_>) -> Result<()> {
         self.each(namespace, "*", "item", |id, row| {
             let vector = Vec::deserialize(&row["embedding"]).ok();
             visit(id, row["category"].as_u64().zip(vector).context("it is no item"))

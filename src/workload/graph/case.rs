@@ -67,7 +67,7 @@ impl<S: GraphStore> GraphCase<S> {
 impl<S: GraphStore> Case for GraphCase<S> {
     async fn load(&self, at: &Trial) -> Result<()> {
         let vertices = (1..=self.graph.vertices).map(|id| (id, self.graph.edges(id)));
-        self.store.load_graph(&at.namespace, vertices.inspect(|_| at.progress.advance())).await
+        self.store.load_graph(&at.namespace, &mut vertices.inspect(|_| at.progress.advance())).await
     }
 
     async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
@@ -87,7 +87,7 @@ impl<S: GraphStore> Case for GraphCase<S> {
         let edges = |id| numbers(self.graph.edges(id));
         let allowed = |id| [Some(numbers_hash(id, &edges(id))); 2];
         let mut checker = ReadbackChecker::new("vertex", self.graph.vertices, &at.progress);
-        let visit = |id, targets: Result<Vec<u64>>| {
+        let mut visit = |id, targets: Result<Vec<u64>>| {
             let mut found = Vec::new();
             let hash = targets.map(|targets| {
                 found = numbers(targets);
@@ -95,7 +95,7 @@ impl<S: GraphStore> Case for GraphCase<S> {
             });
             checker.visit(id, hash, allowed, || difference(&found, &edges(id)));
         };
-        self.store.scan_graph(&at.namespace, copy, visit).await?;
+        self.store.scan_graph(&at.namespace, copy, &mut visit).await?;
         Ok(checker.finish(allowed).await)
     }
 

@@ -23,22 +23,16 @@ pub trait StreamClient: 'static {
     async fn read(&mut self, from: Place) -> Result<Vec<(u64, Vec<u8>)>>;
 }
 
+pub type Events<'a> = &'a mut dyn Iterator<Item = (Place, Vec<u8>)>;
+pub type Visit<'a> = &'a mut dyn FnMut(Place, &[u8]);
+
 pub trait StreamStore: Store {
     type Client: StreamClient;
 
     fn storage(&self) -> Storage;
     /// Makes a new namespace and fills it, by any bulk path. A stream's events come in order.
-    async fn load(
-        &self,
-        namespace: &str,
-        events: impl Iterator<Item = (Place, Vec<u8>)>,
-    ) -> Result<()>;
+    async fn load(&self, namespace: &str, events: Events<'_>) -> Result<()>;
     async fn connect(&self, namespace: &str) -> Result<Self::Client>;
     /// Streams what a copy holds, in any order, once it has caught up with the primary.
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        visit: impl FnMut(Place, &[u8]),
-    ) -> Result<()>;
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()>;
 }

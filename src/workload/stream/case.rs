@@ -33,7 +33,7 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
 }
 
 async fn canary<S: StreamStore>(store: &S, namespace: &str) -> Result<Box<dyn Writer>> {
-    store.load(namespace, std::iter::empty()).await?;
+    store.load(namespace, &mut std::iter::empty()).await?;
     let mut client = store.connect(namespace).await?;
     Ok(writer(async move |stream, body| {
         client.append(Place { stream, revision: 1 }, body.bytes()).await.map(u64::from)
@@ -44,11 +44,11 @@ async fn canary<S: StreamStore>(store: &S, namespace: &str) -> Result<Box<dyn Wr
 impl<S: StreamStore> Case for StreamCase<S> {
     async fn load(&self, at: &Trial) -> Result<()> {
         let mut record = Record::default();
-        let events = self.schedule.loaded().map(|place| {
+        let mut events = self.schedule.loaded().map(|place| {
             at.progress.advance();
             (place, record.fill(self.schedule.seed, id(place), VERSION).bytes().to_vec())
         });
-        self.store.load(&at.namespace, events).await
+        self.store.load(&at.namespace, &mut events).await
     }
 
     async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
@@ -68,10 +68,10 @@ impl<S: StreamStore> Case for StreamCase<S> {
             |id| schedule.exists(place(id), |n| writes.of(n)).states(None, Some(VERSION));
         let mut checker =
             ReadbackChecker::new("record", schedule.highest_id(writes.end()), &at.progress);
-        let visit = |place, body: &[u8]| {
+        let mut visit = |place, body: &[u8]| {
             checker.visit_record(schedule.seed, id(place), Fields::parse(body), versions)
         };
-        self.store.scan(&at.namespace, copy, visit).await?;
+        self.store.scan(&at.namespace, copy, &mut visit).await?;
         Ok(checker.finish(|id| record_hashes(schedule.seed, id, versions(id))).await)
     }
 }

@@ -57,6 +57,8 @@ pub trait VectorClient: 'static {
     async fn replace(&mut self, item: &Item) -> Result<u64>;
 }
 
+pub type Visit<'a> = &'a mut dyn FnMut(u64, Result<(u64, Vec<f32>)>);
+
 pub trait VectorStore: Store {
     type Client: VectorClient;
     /// Whether the load builds the index, so that there is no `index`.
@@ -85,10 +87,5 @@ pub trait VectorStore: Store {
         Ok(None)
     }
     /// Streams each id with its category and vector, once the copy has caught up with the primary.
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        visit: impl FnMut(u64, Result<(u64, Vec<f32>)>),
-    ) -> Result<()>;
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()>;
 }

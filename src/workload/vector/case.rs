@@ -213,11 +213,11 @@ impl<S: VectorStore> Case for VectorCase<S> {
             moved(id).states(FIRST, MOVED).map(of)
         };
         let mut checker = ReadbackChecker::new("vector", *items, &at.progress);
-        let visit = |id, found: Result<(u64, Vec<f32>)>| {
+        let mut visit = |id, found: Result<(u64, Vec<f32>)>| {
             let found = found.and_then(|(category, vector)| hash(id, category, &vector));
             checker.visit(id, found, allowed, || "is stale or altered".into());
         };
-        self.store.scan(&at.namespace, copy, visit).await?;
+        self.store.scan(&at.namespace, copy, &mut visit).await?;
         let mut readback = checker.finish(allowed).await;
         let ids: Vec<u64> = (1..=*moving).filter(|id| moved(*id) == Happened::Yes).collect();
         if copy == 0 && !ids.is_empty() && check_readback(&readback).is_ok() {

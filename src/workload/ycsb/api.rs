@@ -33,25 +33,18 @@ pub trait RowClient: 'static {
     fn encode(&mut self, _fields: &Row) {}
 }
 
+pub type Rows<'a> = &'a mut dyn Iterator<Item = (String, Row)>;
+pub type Visit<'a> = &'a mut dyn FnMut(&str, Result<Row>);
+
 /// `ordered` says whether the workload scans, for a database that then needs an index of its own.
 pub trait RowStore: Store {
     type Client: RowClient;
 
     fn storage(&self) -> Storage;
-    async fn load(
-        &self,
-        namespace: &str,
-        ordered: bool,
-        rows: impl Iterator<Item = (String, Row)>,
-    ) -> Result<()>;
+    async fn load(&self, namespace: &str, ordered: bool, rows: Rows<'_>) -> Result<()>;
     async fn connect(&self, namespace: &str, ordered: bool) -> Result<Self::Client>;
     /// Streams what a copy holds, each record once, when it has caught up with the primary.
-    async fn scan(
-        &self,
-        namespace: &str,
-        copy: usize,
-        visit: impl FnMut(&str, Result<Row>),
-    ) -> Result<()>;
+    async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()>;
 }
 
 pub fn to_json(row: &Row) -> String {

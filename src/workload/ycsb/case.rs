@@ -76,7 +76,7 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
 }
 
 async fn canary<S: RowStore>(store: &S, namespace: &str) -> Result<Box<dyn Writer>> {
-    store.load(namespace, false, std::iter::empty()).await?;
+    store.load(namespace, false, &mut std::iter::empty()).await?;
     let mut client = store.connect(namespace, false).await?;
     Ok(writer(async move |id, _| {
         let row = vec![("field0".into(), "x".into())];
@@ -112,11 +112,11 @@ impl<S: RowStore> Case for YcsbCase<S> {
         let loaded = oracle.counts.initial;
         *oracle.state() = State::default();
         oracle.records.write().expect("no holder can panic").retain(|_, record| *record < loaded);
-        let rows = (0..loaded).map(|record| {
+        let mut rows = (0..loaded).map(|record| {
             at.progress.advance();
             (oracle.spec.key(record), oracle.row(record, None, 0))
         });
-        self.store.load(&at.namespace, oracle.spec.has(Kind::Scan), rows).await
+        self.store.load(&at.namespace, oracle.spec.has(Kind::Scan), &mut rows).await
     }
 
     async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
@@ -141,7 +141,7 @@ impl<S: RowStore> Case for YcsbCase<S> {
         // The checker counts from 1.
         let presence = |id: u64| oracle.presence(id - 1, &oracle.view(id - 1, began));
         let mut checker = ReadbackChecker::new("record", highest, &at.progress);
-        let visit = |key: &str, row: Result<Row>| {
+        let mut visit = |key: &str, row: Result<Row>| {
             let record = oracle.records.read().expect("no holder can panic").get(key).copied();
             let wrong = record.zip(row.as_ref().ok()).and_then(|(record, row)| {
                 oracle.check_row(record, None, row, &oracle.view(record, began), began).err()
@@ -152,7 +152,7 @@ impl<S: RowStore> Case for YcsbCase<S> {
             let difference = || wrong.map(|error| format!("({key}) {error}")).unwrap_or_default();
             checker.visit(record.map_or(0, |record| record + 1), found, allowed, difference);
         };
-        self.store.scan(&at.namespace, copy, visit).await?;
+        self.store.scan(&at.namespace, copy, &mut visit).await?;
         let readback = checker.finish(|id| [(!presence(id)[0]).then_some(UNKNOWN); 2]).await;
         let mut state = oracle.state();
         state.history.end(began, None);
