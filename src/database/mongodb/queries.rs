@@ -4,7 +4,6 @@ use anyhow::Result;
 use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
-use super::connection::documents_in;
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{
@@ -37,14 +36,11 @@ impl QueryStore for Collections {
 
 impl QueryClient for MongoClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<RawDocumentBuf>> {
-        let batch = self.connection.answer(command(&self.collection, query)).await?;
-        let rows = documents_in(&batch)?;
-        Ok(match query {
-            Query::Complex { .. } => {
-                Rows::Groups(rows.map(|row| group(row?)).collect::<Result<_>>()?)
-            }
-            _ => Rows::Records(rows.map(|row| Ok(row?.to_owned())).collect::<Result<_>>()?),
-        })
+        let command = command(&self.collection, query);
+        match query {
+            Query::Complex { .. } => self.rows(command, group).await.map(Rows::Groups),
+            _ => self.rows(command, |row| Ok(row.to_owned())).await.map(Rows::Records),
+        }
     }
 }
 

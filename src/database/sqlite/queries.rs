@@ -75,14 +75,11 @@ impl QueryStore for Files {
 impl QueryClient for SqliteClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<String>> {
         let (sql, parameters) = bind(query);
-        let mut statement = self.connection.prepare_cached(&sql)?;
-        let rows = statement.query(params_from_iter(parameters))?;
+        let parameters = params_from_iter(parameters);
         if !matches!(query, Query::Complex { .. }) {
-            return Ok(Rows::Records(rows.mapped(|row| row.get(0)).collect::<Result<_, _>>()?));
+            return self.rows(&sql, parameters, |row| row.get(0)).map(Rows::Records);
         }
-        let groups = rows.mapped(|row| {
-            Ok(Group { category: row.get(0)?, count: row.get(1)?, sum: row.get(2)? })
-        });
-        Ok(Rows::Groups(groups.collect::<Result<_, _>>()?))
+        let group = |(category, count, sum)| Group { category, count, sum };
+        self.rows(&sql, parameters, |row| row.try_into().map(group)).map(Rows::Groups)
     }
 }
