@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Endpoints;
 use crate::model::{INVENTORY, Storage};
 
 pub fn operation_timeout() -> Duration {
@@ -12,6 +13,14 @@ pub fn operation_timeout() -> Duration {
 /// `follower` is the database's word for one.
 pub fn anonymous_name(copy: usize, follower: &str) -> String {
     if copy == 0 { "primary".into() } else { format!("{follower}-{copy}") }
+}
+
+/// What `count` servers are called, the primary first.
+pub fn server_names(endpoints: &Endpoints, count: usize, follower: &str) -> Vec<String> {
+    match endpoints {
+        Endpoints::Nodes { slots, .. } => slots.iter().map(|slot| slot.name.clone()).collect(),
+        _ => (0..count).map(|copy| anonymous_name(copy, follower)).collect(),
+    }
 }
 
 impl Storage {

@@ -85,7 +85,7 @@ impl Collections {
 
     /// Has every node write what it holds to its data files.
     pub async fn checkpoint(&self) -> Result<()> {
-        for copy in 0..self.0.names().len() {
+        for copy in 0..self.0.names.len() {
             self.caught_up(copy).await?.ask(doc! { "fsync": 1 }).await?;
         }
         Ok(())
@@ -95,7 +95,7 @@ impl Collections {
         let admin = self.0.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&admin).await;
-            waited.with_context(|| format!("{} did not catch up", self.0.names()[copy]))?;
+            waited.with_context(|| format!("{} did not catch up", self.0.names[copy]))?;
         }
         Ok(admin)
     }
@@ -112,7 +112,7 @@ impl Collections {
 
 impl Store for Collections {
     fn copies(&self) -> Vec<String> {
-        self.0.names().to_vec()
+        self.0.names.clone()
     }
 
     async fn connections(&self, namespace: &str) -> Result<u32> {
@@ -126,7 +126,7 @@ impl Store for Collections {
         let admin = self.0.admin(0).await?;
         let ours = marked(&format!("{namespace}({LOADER})?"));
         loop {
-            let is_busy = !self.0.are_ours() && admin.count(doc! {}, ours.clone()).await? > 0;
+            let is_busy = !self.0.are_ours && admin.count(doc! {}, ours.clone()).await? > 0;
             admin.remove(namespace).await?;
             if !is_busy {
                 return Ok(());

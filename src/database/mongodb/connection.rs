@@ -18,7 +18,7 @@ use tokio::sync::{OnceCell, mpsc};
 
 use super::errors::{MongoError, has_number, plain};
 use super::url;
-use crate::database::conventions::{anonymous_name, operation_timeout};
+use crate::database::conventions::{operation_timeout, server_names};
 use crate::database::{Endpoints, is_weakened};
 
 /// The user and the database on our own nodes, and the database if `--url` names none.
@@ -30,11 +30,11 @@ const NO_SEARCH: [i32; 3] = [59, 115, 31082];
 
 /// The primary, then the followers that can be reached.
 pub struct MongoServers {
-    names: Vec<String>,
+    pub names: Vec<String>,
     options: ClientOptions,
     /// The hosts with the primary first. A URL may list them in any order.
     ordered: OnceCell<Vec<ServerAddress>>,
-    are_ours: bool,
+    pub are_ours: bool,
 }
 
 pub struct MongoConnection {
@@ -44,26 +44,20 @@ pub struct MongoConnection {
 
 impl MongoServers {
     pub fn at(endpoints: &Endpoints) -> Result<MongoServers> {
-        match endpoints {
+        let (options, ordered) = match endpoints {
             Endpoints::Nodes { slots, password, .. } => {
                 let mut options = ClientOptions::default();
                 options.hosts = slots.iter().map(|slot| slot.address.into()).collect();
                 options.credential = Some(credential(OURS, "admin", password));
-                let names = slots.iter().map(|slot| slot.name.clone()).collect();
-                Ok(MongoServers {
-                    names,
-                    ordered: options.hosts.clone().into(),
-                    options,
-                    are_ours: true,
-                })
+                let ordered = options.hosts.clone().into();
+                (options, ordered)
             }
-            Endpoints::Url(text) => {
-                let options = url::options(text)?;
-                let names = (0..options.hosts.len()).map(anonymous).collect();
-                Ok(MongoServers { names, options, ordered: OnceCell::new(), are_ours: false })
-            }
+            Endpoints::Url(text) => (url::options(text)?, OnceCell::new()),
             Endpoints::Folder(_) => bail!("MongoDB is not embedded"),
-        }
+        };
+        let names = server_names(endpoints, options.hosts.len(), "follower");
+        let are_ours = matches!(endpoints, Endpoints::Nodes { .. });
+        Ok(MongoServers { names, options, ordered, are_ours })
     }
 
     /// Logs in with the key file, as the nodes do among themselves. That needs no user, and may do all.
@@ -72,18 +66,10 @@ impl MongoServers {
         self
     }
 
-    pub fn names(&self) -> &[String] {
-        &self.names
-    }
-
     /// The name of one of our own nodes.
     pub fn name_of(&self, address: &str) -> Option<&String> {
         let position = self.options.hosts.iter().position(|host| host.to_string() == address);
         position.filter(|_| self.are_ours).map(|server| &self.names[server])
-    }
-
-    pub fn are_ours(&self) -> bool {
-        self.are_ours
     }
 
     pub fn uses_tls(&self) -> bool {
@@ -155,10 +141,6 @@ impl MongoServers {
         connection.ask(doc! { "ping": 1 }).await?;
         Ok(connection)
     }
-}
-
-pub fn anonymous(server: usize) -> String {
-    anonymous_name(server, "follower")
 }
 
 fn credential(user: &str, source: &str, password: &str) -> Credential {

@@ -27,7 +27,7 @@ struct Footprint {
 pub async fn hazards(servers: &MongoServers, demand: &Demand<'_>) -> Result<Vec<String>> {
     let needs = Footprint::of(demand)?;
     let mut found = Vec::new();
-    for (server, name) in servers.names().iter().enumerate() {
+    for (server, name) in servers.names.iter().enumerate() {
         let facts = facts(&servers.admin(server).await?).await?;
         if server == 0 {
             found.extend(of_primary(&facts, &needs));

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 use mongodb::bson::doc;
 use serde_json::{Value, json};
 
-use super::connection::{MongoConnection, MongoServers, anonymous};
+use super::connection::{MongoConnection, MongoServers};
+use crate::database::conventions::anonymous_name;
 use crate::database::{Observation, text_of};
 use crate::model::{Durability, Member, ReplicaSet, Role, Server, StorageEngine};
 
@@ -45,10 +46,10 @@ pub async fn observe(servers: &MongoServers) -> Result<Observation> {
         "parameters": admin.ask(parameters).await?,
     });
     let hello = admin.ask(doc! { "hello": 1 }).await?;
-    ensure!(hello["isWritablePrimary"] == true, "{} is no longer the primary", servers.names()[0]);
+    ensure!(hello["isWritablePrimary"] == true, "{} is no longer the primary", servers.names[0]);
 
     let mut members =
-        vec![Member { name: servers.names()[0].clone(), role: Role::Primary, state: None }];
+        vec![Member { name: servers.names[0].clone(), role: Role::Primary, state: None }];
     let mut majority = 1;
     let mut links = Vec::new();
     if hello["setName"].is_string() {
@@ -113,7 +114,7 @@ fn followers(servers: &MongoServers, set: &Value) -> Vec<Member> {
     let all = set["members"].as_array().into_iter().flatten();
     let member = |(index, member): (usize, &Value)| {
         let ours = member["name"].as_str().and_then(|address| servers.name_of(address));
-        let name = ours.cloned().unwrap_or_else(|| anonymous(index));
+        let name = ours.cloned().unwrap_or_else(|| anonymous_name(index, "follower"));
         Member { name, role: Role::Follower, state: Some("SECONDARY".into()) }
     };
     (1..).zip(all.filter(|member| member["stateStr"] == "SECONDARY")).map(member).collect()
@@ -128,7 +129,7 @@ async fn ask_followers(
 ) -> Result<Vec<(Value, StorageEngine)>> {
     let mut engines = Vec::new();
     let mut processes = Vec::new();
-    for (server, name) in servers.names().iter().enumerate().skip(1) {
+    for (server, name) in servers.names.iter().enumerate().skip(1) {
         let admin = servers.admin(server).await?;
         let status = admin.ask(doc! { "serverStatus": 1 }).await?;
         let repl = &status["repl"];

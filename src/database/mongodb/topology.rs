@@ -74,7 +74,7 @@ impl Topology for MongoDb {
     async fn recovered(&self, endpoints: &Endpoints) -> Result<()> {
         let servers = MongoServers::at(endpoints)?;
         let mut primaries = 0;
-        for (node, name) in servers.names().iter().enumerate() {
+        for (node, name) in servers.names.iter().enumerate() {
             let hello = servers.admin(node).await?.ask(doc! { "hello": 1 }).await?;
             let leads = hello["isWritablePrimary"] == true;
             ensure!(leads || hello["secondary"] == true, "{name} is neither primary nor secondary");

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{tls, url};
 use crate::database::Endpoints;
-use crate::database::conventions::{anonymous_name, operation_timeout};
+use crate::database::conventions::{operation_timeout, server_names};
 use crate::model::foreign;
 
 const HARNESS: &str = "dbassay";
@@ -26,7 +26,8 @@ pub const POOLER: &str = "--url leads to a connection pooler, such as PgBouncer,
 
 /// The primary, then the standbys that can be reached.
 pub struct PgServers {
-    named: Vec<(String, Config)>,
+    pub names: Vec<String>,
+    configs: Vec<Config>,
     tls: MakeRustlsConnect,
     pub are_ours: bool,
     /// The search path that the user's sessions start with.
@@ -50,9 +51,9 @@ struct Warnings {
 
 impl PgServers {
     pub fn at(endpoints: &Endpoints) -> Result<PgServers> {
-        let (named, keywords) = match endpoints {
+        let (configs, keywords) = match endpoints {
             Endpoints::Nodes { slots, password, .. } => {
-                let named = slots.iter().map(|slot| {
+                let configs = slots.iter().map(|slot| {
                     let mut config = Config::new();
                     config.host(slot.address.ip().to_string()).port(slot.address.port());
                     config
@@ -60,33 +61,25 @@ impl PgServers {
                         .password(password)
                         .dbname("postgres")
                         .ssl_mode(SslMode::Disable);
-                    (slot.name.clone(), config)
+                    config
                 });
-                (named.collect(), url::Keywords::new())
+                (configs.collect::<Vec<_>>(), url::Keywords::new())
             }
             Endpoints::Url(text) => {
                 let keywords = url::keywords(text, |name| std::env::var(name).ok())?;
-                let name = |copy| anonymous_name(copy, "standby");
-                ((0..).map(name).zip(url::configs(&keywords)?).collect(), keywords)
+                (url::configs(&keywords)?, keywords)
             }
             Endpoints::Folder(_) => bail!("PostgreSQL is not embedded"),
         };
         let are_ours = matches!(endpoints, Endpoints::Nodes { .. });
         Ok(PgServers {
-            named,
+            names: server_names(endpoints, configs.len(), "standby"),
+            configs,
             tls: tls::connector(&keywords)?,
             are_ours,
             usual_path: OnceLock::new(),
             backends: Mutex::default(),
         })
-    }
-
-    pub fn count(&self) -> usize {
-        self.named.len()
-    }
-
-    pub fn name(&self, server: usize) -> &str {
-        &self.named[server].0
     }
 
     /// A connection of the harness's own, which is not counted as a client.
@@ -123,7 +116,8 @@ impl PgServers {
     }
 
     async fn open(&self, server: usize, application: &str, options: &str) -> Result<PgConnection> {
-        let (name, mut config) = self.named[server].clone();
+        let name = &self.names[server];
+        let mut config = self.configs[server].clone();
         if !options.is_empty() {
             config.options(format!("{}{options}", config.get_options().unwrap_or_default()));
         }

@@ -52,7 +52,7 @@ pub async fn observe(servers: &PgServers) -> Result<Observation> {
         settings.iter().map(|row| (row.get(0), row.get(1))).collect();
 
     let mut members =
-        vec![Member { name: servers.name(0).into(), role: Role::Primary, state: None }];
+        vec![Member { name: servers.names[0].clone(), role: Role::Primary, state: None }];
     let standbys = admin.query(STANDBYS, &[]).await?;
     members.extend(standbys.iter().map(|row| Member {
         name: row.get(0),
@@ -80,7 +80,7 @@ async fn ask_standbys(servers: &PgServers, system: i64, connected: usize) -> Res
     let mut seen = BTreeSet::<String>::new();
     let mut unflushed = 0;
     let mut cascades = false;
-    for standby in 1..servers.count() {
+    for standby in 1..servers.names.len() {
         let about = servers.admin(standby).await?.query_one(ABOUT, &[]).await?;
         let mut check = || {
             ensure!(about.get::<_, bool>("is_standby"), "it is not a standby");
@@ -91,7 +91,7 @@ async fn ask_standbys(servers: &PgServers, system: i64, connected: usize) -> Res
             ensure!(seen.insert(about.get("started")), "it is the same server as an earlier one");
             Ok(())
         };
-        check().with_context(|| format!("{} is no copy", servers.name(standby)))?;
+        check().with_context(|| format!("{} is no copy", servers.names[standby]))?;
         unflushed += usize::from(!about.get::<_, bool>("flushes"));
         cascades |= about.get::<_, bool>("has_followers");
     }

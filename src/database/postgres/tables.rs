@@ -107,7 +107,7 @@ impl Tables {
 
     /// Writes out what a load has left, on every node, or that would go on while measuring.
     pub async fn checkpoint(&self) -> Result<()> {
-        for server in 0..self.0.count() {
+        for server in 0..self.0.names.len() {
             self.caught_up(server).await?.batch_execute("CHECKPOINT").await?;
         }
         Ok(())
@@ -117,7 +117,7 @@ impl Tables {
         let admin = self.0.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&admin).await;
-            waited.with_context(|| format!("{} did not catch up", self.0.name(copy)))?;
+            waited.with_context(|| format!("{} did not catch up", self.0.names[copy]))?;
         }
         Ok(admin)
     }
@@ -158,7 +158,7 @@ pub async fn explain(
 
 impl Store for Tables {
     fn copies(&self) -> Vec<String> {
-        (0..self.0.count()).map(|server| self.0.name(server).into()).collect()
+        self.0.names.clone()
     }
 
     async fn connections(&self, namespace: &str) -> Result<u32> {

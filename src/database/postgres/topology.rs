@@ -114,12 +114,15 @@ impl Topology for Postgres {
     async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
         let servers = PgServers::at(endpoints)?;
         // Standbys first: until one answers, its row on the primary may be that of its backup.
-        for standby in 1..servers.count() {
+        for standby in 1..servers.names.len() {
             servers.admin(standby).await?;
         }
         let query = "SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'";
         let streaming: i64 = servers.admin(0).await?.query_one(query, &[]).await?.get(0);
-        ensure!(streaming as usize == servers.count() - 1, "{streaming} standbys are streaming");
+        ensure!(
+            streaming as usize == servers.names.len() - 1,
+            "{streaming} standbys are streaming"
+        );
         Ok(())
     }
 }

@@ -20,7 +20,7 @@ impl Awaited {
     /// The most that the servers confirm without waiting for a timer, and each one's settings.
     pub async fn on(servers: &RedisServers) -> Result<(Awaited, Vec<Settings>)> {
         let mut all = Vec::new();
-        for server in 0..servers.count() {
+        for server in 0..servers.names.len() {
             let mut admin = servers.admin(server).await?;
             let mut settings = admin.settings(&["appendonly", "appendfsync"]).await?.0;
             // A server that hides its settings still shows whether it has a log.

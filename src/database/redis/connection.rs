@@ -13,10 +13,13 @@ use redis::{
 use super::errors::explained;
 use super::url;
 use crate::database::Endpoints;
-use crate::database::conventions::{anonymous_name, operation_timeout};
+use crate::database::conventions::{operation_timeout, server_names};
 
 /// The primary, then the replicas that can be reached.
-pub struct RedisServers(Vec<(String, ConnectionInfo)>);
+pub struct RedisServers {
+    pub names: Vec<String>,
+    hosts: Vec<ConnectionInfo>,
+}
 
 /// It cannot be cloned, because the driver's clones share their socket.
 pub struct RedisConnection(MultiplexedConnection);
@@ -26,40 +29,29 @@ pub struct Facts(pub BTreeMap<String, String>);
 
 impl RedisServers {
     pub fn at(endpoints: &Endpoints) -> Result<RedisServers> {
-        Ok(RedisServers(match endpoints {
+        let hosts: Vec<ConnectionInfo> = match endpoints {
             Endpoints::Nodes { slots, password, .. } => {
                 let login = RedisConnectionInfo::default().set_password(password);
-                let named = slots.iter().map(|slot| {
+                let hosts = slots.iter().map(|slot| {
                     let address = (slot.address.ip().to_string(), slot.address.port());
-                    let host = address.into_connection_info()?.set_redis_settings(login.clone());
-                    Ok((slot.name.clone(), host))
+                    Ok(address.into_connection_info()?.set_redis_settings(login.clone()))
                 });
-                named.collect::<Result<_>>()?
+                hosts.collect::<Result<_>>()?
             }
-            Endpoints::Url(text) => {
-                let name = |copy| anonymous_name(copy, "replica");
-                (0..).map(name).zip(url::hosts(text, |name| std::env::var(name).ok())?).collect()
-            }
+            Endpoints::Url(text) => url::hosts(text, |name| std::env::var(name).ok())?,
             Endpoints::Folder(_) => bail!("Redis and Valkey are not embedded"),
-        }))
-    }
-
-    pub fn count(&self) -> usize {
-        self.0.len()
-    }
-
-    pub fn name(&self, server: usize) -> &str {
-        &self.0[server].0
+        };
+        Ok(RedisServers { names: server_names(endpoints, hosts.len(), "replica"), hosts })
     }
 
     /// The name of the server at `HOST:PORT`, if it is one of these.
     pub fn name_at(&self, address: &str) -> Option<&str> {
-        let found = self.0.iter().find(|(_, host)| host.addr().to_string() == address);
-        found.map(|(name, _)| name.as_str())
+        let found = self.hosts.iter().position(|host| host.addr().to_string() == address);
+        found.map(|server| self.names[server].as_str())
     }
 
     pub fn uses_tls(&self) -> bool {
-        matches!(self.0[0].1.addr(), redis::ConnectionAddr::TcpTls { .. })
+        matches!(self.hosts[0].addr(), redis::ConnectionAddr::TcpTls { .. })
     }
 
     /// A connection of the harness's own, which is not counted as a client.
@@ -68,7 +60,8 @@ impl RedisServers {
     }
 
     pub async fn connect(&self, server: usize, label: &str) -> Result<RedisConnection> {
-        let (name, host) = self.0[server].clone();
+        let name = &self.names[server];
+        let host = self.hosts[server].clone();
         // The driver's defaults are Nagle's algorithm, 1 s to connect and 500 ms for an answer.
         let host = host.set_tcp_settings(TcpSettings::default().set_nodelay(true));
         let config = AsyncConnectionConfig::new()

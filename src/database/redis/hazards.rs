@@ -23,13 +23,13 @@ pub async fn hazards(servers: &RedisServers, demand: &Demand<'_>) -> Result<Vec<
     if info.get("role") != "master" || info.get("cluster_enabled") == "1" {
         return Ok(Vec::new());
     }
-    let mut found = Vec::from_iter(lack_of_memory(servers.name(0), &info, true, demand));
-    for replica in 1..servers.count() {
+    let mut found = Vec::from_iter(lack_of_memory(&servers.names[0], &info, true, demand));
+    for replica in 1..servers.names.len() {
         let mut admin = servers.admin(replica).await?;
         let ignores = "replica-ignore-maxmemory";
         let is_limited = admin.settings(&[ignores]).await?.get(ignores) == "no";
         let info = once_freed(&mut admin).await?;
-        found.extend(lack_of_memory(servers.name(replica), &info, is_limited, demand));
+        found.extend(lack_of_memory(&servers.names[replica], &info, is_limited, demand));
     }
     found.extend(lack_of_connections(&info, demand));
     if is_listened_to(&mut admin, &info).await? {

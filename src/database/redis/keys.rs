@@ -71,7 +71,7 @@ impl Keys {
             loader.ask_all::<()>(batch.cmd("WAIT").arg(replicas).arg(0)).await?;
         }
         // A rewrite that the load set off would otherwise run during the measurement.
-        for server in 0..self.servers.count() {
+        for server in 0..self.servers.names.len() {
             let mut admin = self.servers.admin(server).await?;
             while admin.info().await?.is_rewriting() {
                 sleep(POLL).await;
@@ -94,7 +94,7 @@ impl Keys {
         let mut admin = self.servers.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&mut admin).await;
-            waited.with_context(|| format!("{} did not catch up", self.servers.name(copy)))?;
+            waited.with_context(|| format!("{} did not catch up", self.servers.names[copy]))?;
         }
         Ok(admin)
     }
@@ -110,7 +110,7 @@ impl Keys {
 
 impl Store for Keys {
     fn copies(&self) -> Vec<String> {
-        (0..self.servers.count()).map(|server| self.servers.name(server).into()).collect()
+        self.servers.names.clone()
     }
 
     async fn connections(&self, namespace: &str) -> Result<u32> {

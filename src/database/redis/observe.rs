@@ -44,7 +44,7 @@ pub async fn observe(target: &Redis, servers: &RedisServers) -> Result<Observati
     let mut members: Vec<Member> =
         info.replicas().iter().map(|replica| follower(servers, replica)).collect();
     members.sort_by(|a, b| a.name.cmp(&b.name));
-    members.insert(0, Member { name: servers.name(0).into(), role: Role::Primary, state: None });
+    members.insert(0, Member { name: servers.names[0].clone(), role: Role::Primary, state: None });
     // No connection's id is used twice, but the order of the list changes.
     let links = admin.clients("replica").await?;
     let mut links: Vec<String> = links.iter().map(|link| link.get("id").into()).collect();
@@ -54,7 +54,7 @@ pub async fn observe(target: &Redis, servers: &RedisServers) -> Result<Observati
     settings.insert("tls".into(), if servers.uses_tls() { "on" } else { "off" }.into());
     let (awaited, mut logs) = Awaited::on(servers).await?;
     settings.extend(logs.remove(0));
-    let names = (1..servers.count()).map(|replica| servers.name(replica).to_owned());
+    let names = servers.names[1..].iter().cloned();
     Ok(Observation {
         durability: Durability::Redis(Replicas {
             awaited: awaited == Awaited::Flush { replicas: 1 },
@@ -71,14 +71,14 @@ pub async fn observe(target: &Redis, servers: &RedisServers) -> Result<Observati
 async fn ask_replicas(servers: &RedisServers, primary: &Facts) -> Result<bool> {
     let mut seen = BTreeSet::new();
     let mut cascades = false;
-    for replica in 1..servers.count() {
-        let name = servers.name(replica);
+    for replica in 1..servers.names.len() {
+        let name = &servers.names[replica];
         let info = servers.admin(replica).await?.info().await?;
         ensure!(
             info.get("role") == "slave"
                 && info.get("master_replid") == primary.get("master_replid"),
             "{name} is not a replica of {}",
-            servers.name(0)
+            servers.names[0]
         );
         ensure!(
             seen.insert(info.get("run_id").to_owned()),

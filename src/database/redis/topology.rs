@@ -109,14 +109,14 @@ impl Topology for Redis {
     async fn ready(&self, endpoints: &Endpoints) -> Result<()> {
         let servers = RedisServers::at(endpoints)?;
         let online = servers.admin(0).await?.info().await?.replicas().len();
-        ensure!(online == servers.count() - 1, "{online} replicas are online");
-        for replica in 1..servers.count() {
+        ensure!(online == servers.names.len() - 1, "{online} replicas are online");
+        for replica in 1..servers.names.len() {
             // It confirms no flush until its first copy is in its log.
             let info = servers.admin(replica).await?.info().await?;
             ensure!(
                 info.get("master_link_status") == "up" && !info.is_rewriting(),
                 "{} is still taking its first copy",
-                servers.name(replica)
+                servers.names[replica]
             );
         }
         Ok(())
