@@ -1,5 +1,6 @@
 //! How every adapter waits, names a user's servers and describes itself.
 
+use std::fmt;
 use std::time::Duration;
 
 use super::Endpoints;
@@ -43,6 +44,21 @@ impl Storage {
         Storage { note: Some(note.into()), ..self }
     }
 }
+
+/// An error of a server or a driver, with a code that holds no free text.
+#[derive(Debug)]
+pub struct CodedError {
+    pub code: String,
+    pub text: String,
+}
+
+impl fmt::Display for CodedError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.text)
+    }
+}
+
+impl std::error::Error for CodedError {}
 
 /// A JSON value as a setting's text.
 pub fn text_of(value: &serde_json::Value) -> String {

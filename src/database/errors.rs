@@ -1,5 +1,6 @@
 //! Turns an error into words, and tells ours from a server's.
 
+use super::conventions::CodedError;
 use super::{Cause, Registry};
 use crate::measure::TimedOut;
 use crate::model::foreign;
@@ -32,7 +33,8 @@ impl Registry {
     }
 
     fn driver_code(&self, cause: Cause) -> Option<String> {
-        self.listed().find_map(|database| database.error_code(cause))
+        let coded = cause.downcast_ref::<CodedError>().map(|error| error.code.clone());
+        coded.or_else(|| self.listed().find_map(|database| database.error_code(cause)))
     }
 }
 

@@ -16,7 +16,7 @@ use mongodb::{Client, Database};
 use serde_json::Value;
 use tokio::sync::{OnceCell, mpsc};
 
-use super::errors::{MongoError, has_number, plain};
+use super::errors::{has_number, numbered, plain};
 use super::url;
 use crate::database::conventions::{operation_timeout, server_names};
 use crate::database::{Endpoints, is_weakened};
@@ -244,7 +244,7 @@ fn acknowledged(reply: Document) -> Result<Document> {
         Some(error) => {
             let error = error.as_document().cloned().unwrap_or_default();
             let text = error.get_str("errmsg").unwrap_or("no reason was given");
-            let failure = MongoError::numbered(error.get_i32("code").unwrap_or(0), text);
+            let failure = numbered(error.get_i32("code").unwrap_or(0), text);
             Err(failure).context("the write was not acknowledged")
         }
         None => Ok(reply),

@@ -1,41 +1,25 @@
 //! Errors of the driver and of the server, each with a code that holds no free text.
 
-use std::fmt;
-
 use anyhow::anyhow;
 use mongodb::error::{Error, ErrorKind};
 
+use crate::database::conventions::CodedError;
+
 const UNAUTHORIZED: i32 = 13;
 
-#[derive(Debug)]
-pub struct MongoError {
-    pub code: String,
-    text: String,
+/// One that the server has given a number.
+pub fn numbered(number: i32, text: &str) -> CodedError {
+    CodedError { code: format!("error {number}"), text: text.into() }
 }
-
-impl MongoError {
-    /// One that the server has given a number.
-    pub fn numbered(number: i32, text: &str) -> MongoError {
-        MongoError { code: format!("error {number}"), text: text.into() }
-    }
-}
-
-impl fmt::Display for MongoError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text)
-    }
-}
-
-impl std::error::Error for MongoError {}
 
 pub fn has_number(error: &anyhow::Error, number: i32) -> bool {
-    let failure = error.downcast_ref::<MongoError>();
-    failure.is_some_and(|failure| failure.code == MongoError::numbered(number, "").code)
+    let failure = error.downcast_ref::<CodedError>();
+    failure.is_some_and(|failure| failure.code == numbered(number, "").code)
 }
 
 /// The driver's own text has the whole reply in hexadecimal.
 pub fn plain(error: Error) -> anyhow::Error {
-    let coded = |code: &str, text: String| MongoError { code: code.into(), text }.into();
+    let coded = |code: &str, text: String| CodedError { code: code.into(), text }.into();
     match *error.kind {
         ErrorKind::ServerSelection { .. } | ErrorKind::ConnectionPoolCleared { .. } => {
             anyhow!("the connection was lost, or the server is not one that the driver can use")
@@ -52,7 +36,7 @@ pub fn plain(error: Error) -> anyhow::Error {
         ErrorKind::Command(error) if error.code == UNAUTHORIZED => anyhow!(
             "not authorized; --url needs a user with the roles clusterMonitor and, on its database, readWrite"
         ),
-        ErrorKind::Command(error) => MongoError::numbered(error.code, &error.message).into(),
+        ErrorKind::Command(error) => numbered(error.code, &error.message).into(),
         kind => coded("an error of the driver", kind.to_string()),
     }
 }

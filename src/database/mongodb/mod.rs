@@ -21,8 +21,7 @@ use async_trait::async_trait;
 
 use self::collections::Collections;
 use self::connection::MongoServers;
-use self::errors::MongoError;
-use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Database, Demand, Endpoints, Info, Observation, Support, Topology};
 use crate::model::Family;
 use crate::workload::{self, doc, graph, query, stream, ycsb};
 
@@ -69,10 +68,6 @@ impl Database for MongoDb {
     async fn settle(&self, endpoints: &Endpoints) -> Result<()> {
         let Endpoints::Nodes { password, .. } = endpoints else { bail!("these are not our nodes") };
         Collections(MongoServers::at(endpoints)?.with_key(password)).checkpoint().await
-    }
-
-    fn error_code(&self, cause: Cause) -> Option<String> {
-        Some(cause.downcast_ref::<MongoError>()?.code.clone())
     }
 
     async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {

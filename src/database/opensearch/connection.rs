@@ -1,6 +1,5 @@
 //! Connections: one HTTP/1.1 socket each, not replaced if it is lost, and closed when it is dropped.
 
-use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -14,7 +13,7 @@ use serde_json::Value;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
 
-use crate::database::conventions::operation_timeout;
+use crate::database::conventions::{CodedError, operation_timeout};
 
 #[derive(Clone)]
 pub struct HttpEndpoint {
@@ -33,14 +32,6 @@ pub struct HttpConnection {
 pub struct HttpReply {
     pub status: StatusCode,
     pub body: Bytes,
-}
-
-/// One of the server's errors.
-#[derive(Debug)]
-pub struct Exception {
-    /// The name of its class, which holds no free text.
-    pub kind: String,
-    reason: String,
 }
 
 impl HttpEndpoint {
@@ -167,6 +158,7 @@ impl HttpReply {
     }
 }
 
+/// One of the server's errors. Its code is the name of its class.
 pub fn cause(error: &Value) -> anyhow::Error {
     let error = error["root_cause"].get(0).unwrap_or(error);
     let Some(kind) = error["type"].as_str() else { return anyhow!("it gave no reason") };
@@ -179,16 +171,8 @@ pub fn cause(error: &Value) -> anyhow::Error {
         true => (kind, format!("{reason:.300}")),
         false => ("an unknown kind of error", format!("{kind:.100}: {reason:.300}")),
     };
-    Exception { kind: kind.into(), reason }.into()
+    CodedError { code: kind.into(), text: reason }.into()
 }
-
-impl fmt::Display for Exception {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Exception {}
 
 #[cfg(test)]
 mod tests {
@@ -246,7 +230,7 @@ mod tests {
     fn only_the_name_of_a_class_is_a_code() {
         let code = |kind: &str| {
             let error = cause(&serde_json::json!({ "type": kind, "reason": "private" }));
-            error.downcast::<Exception>().unwrap().kind
+            error.downcast::<CodedError>().unwrap().code
         };
         assert_eq!(code("mapper_parsing_exception"), "mapper_parsing_exception");
         assert_eq!(code("shop-node exception"), "an unknown kind of error");

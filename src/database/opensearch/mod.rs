@@ -18,7 +18,6 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::cluster::Cluster;
-use self::connection::Exception;
 use self::indexes::Indexes;
 use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
 use crate::model::{Family, Scripts};
@@ -83,11 +82,8 @@ impl Database for OpenSearch {
     }
 
     fn error_code(&self, cause: Cause) -> Option<String> {
-        match cause.downcast_ref::<reqwest::Error>() {
-            Some(error) if error.is_connect() => Some("no connection".into()),
-            Some(_) => Some("an HTTP exchange failed".into()),
-            None => Some(cause.downcast_ref::<Exception>()?.kind.clone()),
-        }
+        let error = cause.downcast_ref::<reqwest::Error>()?;
+        Some(if error.is_connect() { "no connection" } else { "an HTTP exchange failed" }.into())
     }
 
     async fn missing(&self, endpoints: &Endpoints, family: Family) -> Result<Option<String>> {
