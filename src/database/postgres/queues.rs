@@ -4,7 +4,7 @@ use anyhow::Result;
 use tokio_postgres::Statement;
 
 use super::connection::PgConnection;
-use super::tables::Tables;
+use super::tables::{Tables, unsigned};
 use crate::model::Storage;
 use crate::workload::queue::{Delivery, QueueClient, QueueStore};
 
@@ -66,14 +66,8 @@ impl QueueStore for Tables {
     }
 
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
-        let query = format!("SELECT FROM {namespace}.messages");
-        let mut held = 0;
-        self.each_row(copy, &query, |_| {
-            held += 1;
-            Ok(())
-        })
-        .await?;
-        Ok(held)
+        let query = format!("SELECT count(*) FROM {namespace}.messages");
+        unsigned(&self.caught_up(copy).await?.query_one(&query, &[]).await?, 0)
     }
 }
 

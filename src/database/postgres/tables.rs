@@ -113,7 +113,7 @@ impl Tables {
         Ok(())
     }
 
-    async fn caught_up(&self, copy: usize) -> Result<PgConnection> {
+    pub async fn caught_up(&self, copy: usize) -> Result<PgConnection> {
         let admin = self.0.admin(copy).await?;
         if copy > 0 {
             let waited = self.catch_up(&admin).await;

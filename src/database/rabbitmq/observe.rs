@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::broker::Broker;
 use crate::database::Observation;
+use crate::database::conventions::anonymous_name;
 use crate::model::{Durability, Member, Role, Server};
 
 const SETTINGS: [&str; 3] = ["erlang_version", "default_queue_type", "rates_mode"];
@@ -82,8 +83,7 @@ impl Broker {
 
     /// Results are published, and the user's node names are the user's own business.
     pub fn name(&self, node: usize) -> String {
-        let anonymous = || if node == 0 { "primary".into() } else { format!("follower-{node}") };
-        self.own_nodes.get(node).cloned().unwrap_or_else(anonymous)
+        self.own_nodes.get(node).cloned().unwrap_or_else(|| anonymous_name(node, "follower"))
     }
 }
 

@@ -1,28 +1,18 @@
 //! Queries through an index on the number and a full-text index.
 
 use anyhow::Result;
-use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::documents::document;
 use super::server::{SurrealClient, SurrealServer};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
-use crate::workload::query::{
-    GROUP_LIMIT, Group, Query, QueryClient, QueryStore, RECORD_LIMIT, Rows,
-};
+use crate::workload::query::{GROUP_LIMIT, Query, QueryClient, QueryStore, RECORD_LIMIT, Rows};
 
 const INDEX: &str = "
     DEFINE INDEX by_number ON doc FIELDS number;
     DEFINE ANALYZER words TOKENIZERS blank;
     DEFINE INDEX by_words ON doc FIELDS text FULLTEXT ANALYZER words";
-
-#[derive(Deserialize)]
-struct GroupRow {
-    category: String,
-    count: u64,
-    sum: u64,
-}
 
 fn bind(query: &Query) -> (String, Value) {
     match query {
@@ -69,9 +59,7 @@ impl QueryClient for SurrealClient {
     async fn query(&mut self, query: &Query) -> Result<Rows<Value>> {
         let (statement, variables) = bind(query);
         if matches!(query, Query::Complex { .. }) {
-            let rows: Vec<GroupRow> = self.connection.query(&statement, variables).await?;
-            let group = |GroupRow { category, count, sum }| Group { category, count, sum };
-            return Ok(Rows::Groups(rows.into_iter().map(group).collect()));
+            return self.connection.query(&statement, variables).await.map(Rows::Groups);
         }
         let records: Vec<Value> = self.connection.query(&statement, variables).await?;
         Ok(Rows::Records(records.into_iter().map(document).collect()))

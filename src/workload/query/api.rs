@@ -24,7 +24,7 @@ pub enum Query {
     Complex { from: u64, to: u64 },
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, serde::Deserialize)]
 pub struct Group {
     pub category: String,
     pub count: u64,
