@@ -144,18 +144,19 @@ fn each_kind_of_bad_input_is_rejected_by_name() {
         changed(&sandbox, "three", |run| set(run, ".json", pointer, value.clone()));
         rejected("one other", &format!("other: {message}"));
     }
+    let more = "create-clients-16";
     changed(&sandbox, "three", |run| {
-        for name in ["json", "json.sig"].map(|end| format!("sqlite/doc-rf3/more.{end}")) {
-            fs::copy(run.join(name.replace("more", "create")), run.join(name)).unwrap();
+        for name in ["json", "json.sig"].map(|end| format!("sqlite/doc-rf3/{more}.{end}")) {
+            fs::copy(run.join(name.replace(more, "create")), run.join(name)).unwrap();
         }
-        set(run, "more.json", "/case", json!("more"));
+        set(run, &format!("{more}.json"), "/case", json!(more));
         forge(run, "plan.json", |plan| {
             let cases = plan["cells"][0]["cases"].as_array_mut().unwrap();
             cases.push(cases[0].clone());
-            cases[2]["case"] = "more".into();
+            cases[2]["case"] = more.into();
         });
     });
-    rejected("one other", "other: has sqlite doc/rf3 more, which is not in job sqlite-rf3");
+    rejected("one other", &format!("other: has sqlite doc/rf3 {more}, which is not in job"));
 
     sandbox.run(&format!("{OPTIONS} --job doc-rf3 --output by-cell")).expect(0, "");
     rejected("by-cell one three", "by-cell: is mixed in: its list of jobs is");
