@@ -146,6 +146,7 @@ pub fn caveats(RunPart { record, result, .. }: &RunPart) -> Vec<Caveat> {
     for &flag in result.flags.iter().filter(|flag| flag.bars()) {
         all.push(Caveat { flag: Some(flag), ..Caveat::new(flag.name(), flag.advice()) });
     }
+    all.extend(record.errors.first().map(|error| Caveat::new("an error in its cell", error)));
     if record.runtime == Some(Mode::Url) {
         all.push(Caveat::new("--url server", "its machine and its limits are unknown"));
     }

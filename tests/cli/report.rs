@@ -84,6 +84,18 @@ fn equals_are_ranked_and_the_rest_stand_aside() {
 }
 
 #[test]
+fn an_error_in_a_cell_bars_a_rank_as_it_bars_a_verdict() {
+    let sandbox = with_base(2);
+    rival(&sandbox, "a", "alpha", &[999.0, 1001.0]);
+    rival(&sandbox, "b", "beta", &[1998.0, 2002.0]);
+    set(&sandbox.path("b"), "cell.json", "/errors", json!(["a node would not go"]));
+    sandbox.run("compare a b").expect(0, "an error in B's cell: a node would not go");
+    sandbox.run("report a b --output site").expect(0, "No winner");
+    assert_eq!(columns(&sandbox, "site", "target rank per_second"), ["alpha,,1000", "beta,,2000"]);
+    assert!(text(&sandbox, "site/index.html").contains("a node would not go"));
+}
+
+#[test]
 fn nothing_below_a_lower_bound_is_called_fastest() {
     let sandbox = with_base(2);
     rival(&sandbox, "a", "alpha", &[1998.0, 2002.0]);
