@@ -94,7 +94,7 @@ fn bad_work_is_refused_before_anything_starts() {
         ("workflow/rf1 --request-bytes 20000000", "at most 16777216"),
         ("ycsb/rf1 --workload g", "a letter from a to f"),
         ("ycsb/rf1 --workload empty", "has no property"),
-        ("ycsb/rf1 -p target=100", "would change the work"),
+        ("ycsb/rf1 -p target=100", "would change the work, and is supported only as 0; use --rate"),
         ("ycsb/rf1 --workload a -p deleteproportion=1 --records 100", "needs more than its 100"),
     ] {
         sandbox.run(&format!("--cell {options}")).expect(2, cause);

@@ -112,9 +112,14 @@ fn check_harmless(name: &str, value: &str, records: Option<u64>) -> Result<()> {
     let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     ensure!(!name.is_empty() && name.chars().all(is_name), "a line is not NAME=VALUE");
     if let Some((_, only)) = FIXED.iter().find(|fixed| fixed.0 == name) {
+        let advice = match name {
+            "target" => "; use --rate",
+            "maxexecutiontime" => "; use --duration",
+            _ => "",
+        };
         ensure!(
             value.eq_ignore_ascii_case(only),
-            "{name} would change the work, and is supported only as {only}"
+            "{name} would change the work, and is supported only as {only}{advice}"
         );
         return Ok(());
     }
