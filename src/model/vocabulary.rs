@@ -209,7 +209,9 @@ impl Flag {
             Flag::DebugServer => "the server is a debug build, which is slower than its release",
             Flag::Emulated => "the CPU was emulated, so the timings describe the emulator",
             Flag::NoDatabase => "the null target stores nothing, so this is the harness's own cost",
-            Flag::Tuned => "the server is not the stock one, and is held against that only by --baseline",
+            Flag::Tuned => {
+                "the server is not the stock one, and is held against that only by --baseline"
+            }
             Flag::Unchecked => "a script has no oracle, so only the absence of errors is known",
             Flag::ShortWindow => {
                 "a repetition was too short to be steady; raise --operations or --duration"

@@ -50,7 +50,7 @@ impl Random {
         let mut chosen = 0;
         for (place, weight) in weights.enumerate().filter(|(_, weight)| *weight > 0.0) {
             chosen = place;
-            left = left - weight;
+            left -= weight;
             if left < 0.0 {
                 break;
             }

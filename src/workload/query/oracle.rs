@@ -113,8 +113,8 @@ impl Oracle {
         let mut totals = BTreeMap::<u8, (u64, u64)>::new();
         for (number, _, category) in self.starting_at(from).take_while(|entry| entry.0 < to) {
             let (count, sum) = totals.entry(category).or_default();
-            *count = *count + 1;
-            *sum = *sum + number;
+            *count += 1;
+            *sum += number;
         }
         let mut totals: Vec<_> = totals.into_iter().collect();
         totals.sort_by_key(|(_, (count, _))| Reverse(*count));
