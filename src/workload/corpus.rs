@@ -78,7 +78,8 @@ impl Facets {
     fn draw(random: &mut Random) -> Facets {
         let number = random.below(NUMBERS);
         let category = random.below(CATEGORIES);
-        let words = [(); WORDS].map(|()| random.below(VOCABULARY as u64) as usize);
+        let mut words = [0; WORDS];
+        words.fill_with(|| random.below(VOCABULARY as u64) as usize);
         Facets { number, category, words }
     }
 
@@ -136,21 +137,21 @@ impl Record {
             end += piece.len();
             end
         };
+        // Digit by digit, which for so few is quicker than a call to copy them.
         put(br#"{"id":"#);
-        put(digits.format(id).as_bytes());
+        digits.format(id).bytes().for_each(|digit| _ = put(&[digit]));
         put(br#","version":"#);
-        put(digits.format(version).as_bytes());
+        digits.format(version).bytes().for_each(|digit| _ = put(&[digit]));
         put(br#","number":"#);
-        put(digits.format(number).as_bytes());
+        digits.format(number).bytes().for_each(|digit| _ = put(&[digit]));
         let [tens, ones] = [category / 10, category % 10].map(|digit| b'0' + digit as u8);
         let category = put(br#","category":""#)..put(&[b'c', tens, ones]);
 
-        let start = put(br#"","text":""#);
-        let mut text = [[b' '; 7]; WORDS];
-        text.iter_mut()
-            .zip(words)
-            .for_each(|(place, word)| place[..6].copy_from_slice(&SPELT[word]));
-        let text = start..put(&text.as_flattened()[..7 * WORDS - 1]);
+        let mut text = put(br#"","text":""#)..put(&SPELT[words[0]]);
+        for &word in &words[1..] {
+            put(b" ");
+            text.end = put(&SPELT[word]);
+        }
 
         let filler = put(br#"","filler":""#)..RECORD_BYTES - 2;
         let whole = &mut self.bytes[filler.start..][..filler.len().next_multiple_of(8)];

@@ -82,10 +82,13 @@ impl Schedule {
         }
         let Mix { reads, stable, asks, lanes, .. } = self.mix;
         let earlier = self.earlier_rounds(number);
-        let lane = (number - earlier) % lanes;
-        let position = (number - earlier) / lanes;
-        let position = self.order.map_or(position, |order| order.at(position));
-        let mut place = lane * (self.operations / lanes) + position;
+        let number = number - earlier;
+        let shuffled = |position| self.order.map_or(position, |order| order.at(position));
+        // Most cases have one lane, and divisions show in the client's cost.
+        let mut place = match lanes {
+            1 => shuffled(number),
+            _ => number % lanes * (self.operations / lanes) + shuffled(number / lanes),
+        };
         for (kind, span) in self.writes() {
             if place < span.count {
                 let version = if kind == Kind::Update { UPDATED_VERSION } else { FIRST_VERSION };
