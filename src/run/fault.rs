@@ -60,10 +60,10 @@ async fn write_through(
     let (runtime, topology) =
         servers.context("a server that dbassay did not start is never killed")?;
     let open = opener(deployed.database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-    let node = |node| {
-        open(&deployed.endpoints.through(node))?.fault_node.context("the family cannot write")
-    };
-    let nodes = (0..count).map(node).collect::<Result<Vec<_>>>()?;
+    let through = (0..count).map(|node| open(&deployed.endpoints.through(node)));
+    let through = through.collect::<Result<Vec<_>>>()?;
+    let nodes = through.iter().map(|workload| workload.fault_node.clone());
+    let nodes = nodes.collect::<Option<Vec<_>>>().context("the family cannot write")?;
     let guarantee = cell.guarantees.as_ref().context("no guarantee")?;
 
     let at = deployed.trial(number, parameters.clients, None);
@@ -74,7 +74,7 @@ async fn write_through(
     let shared = writes.clone();
     let mut pool = deployed.step(at.connect(false, async move |_| shared.client().await)).await?;
     record.clients.requested = parameters.clients;
-    count_clients(deployed, &at, record).await?;
+    count_clients(deployed, &through[0], &at, record).await?;
 
     let hit: Vec<usize> = match kind {
         FaultKind::KillAll => (0..count).collect(),

@@ -89,12 +89,14 @@ pub fn conclude(
     check_repetition(result, parameters, record)
 }
 
+/// `workload` is the one that opened them: a server may list them late, and its store then waits.
 pub async fn count_clients(
     deployed: &Deployed<'_>,
+    workload: &workload::Workload,
     at: &Trial,
     record: &mut Repetition,
 ) -> Result<()> {
-    let opened = deployed.step(deployed.workload.store.connections(&at.namespace)).await?;
+    let opened = deployed.step(workload.store.connections(&at.namespace)).await?;
     record.clients.opened = Some(opened);
     ensure!(
         opened == at.clients,
@@ -246,7 +248,7 @@ impl Repeater<'_> {
 
     async fn measure(&mut self, pool: &mut ClientPool, stage: Stage) -> Result<Measured> {
         let Repeater { deployed, work: Work { case, parameters, room, shape }, .. } = *self;
-        count_clients(deployed, &self.trial, self.record).await?;
+        count_clients(deployed, deployed.workload, &self.trial, self.record).await?;
         let before = deployed.step(deployed.deployment.sample()).await?;
 
         self.enter(Phase::Measure, parameters.timed().is_none().then_some(stage.operations));

@@ -98,6 +98,13 @@ fn local_processes_are_killed_and_started_again() {
     assert!(faults["kill-all"]["recovery_seconds"].is_f64() && faults["partition"].is_null());
 }
 
+#[test]
+fn a_queue_keeps_its_messages_through_a_kill() {
+    let (_engine, sandbox) = shared();
+    let faults = survives(&sandbox, "rabbitmq", 1, "");
+    assert!(faults["kill-all"]["acknowledged"].as_u64() > Some(0));
+}
+
 fn a_new_leader_takes_over(target: &str) {
     let (_engine, sandbox) = shared();
     let fault = &survives(&sandbox, target, 3, "--case kill-leader")["kill-leader"];
