@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::model::{Family, Parameters};
+use crate::model::{Family, Load, Parameters};
 use crate::workload::shape;
 
 /// The harness's own connections, beside the clients'.
@@ -57,6 +57,15 @@ impl<'a> Demand<'a> {
         }
         Ok(demand)
     }
+
+    /// How to ask for fewer operations, which depends on the load.
+    pub fn fewer_operations(&self) -> &'static str {
+        match self.cases.first().map(|case| case.load()) {
+            Some(Load::Timed(_)) => "give --operations in place of --duration",
+            Some(Load::Open(_) | Load::Search(_)) => "lower --rate or --duration",
+            _ => "lower --operations",
+        }
+    }
 }
 
 #[cfg(test)]
@@ -72,5 +81,16 @@ mod tests {
         };
         assert_eq!(written("random-read", 10), written("random-read", 1_000_000));
         assert!(written("create", 10) < written("create", 20));
+    }
+
+    #[test]
+    fn a_timed_case_is_not_told_to_lower_an_option_that_it_cannot_have() {
+        let advice = |duration_us| {
+            let counted = Parameters::new("create", Profile::Smoke, 4000, 10);
+            let case = Parameters { duration_us, ..counted };
+            Demand::of(Family::Doc, vec![&case], 1).unwrap().fewer_operations()
+        };
+        assert_eq!(advice(None), "lower --operations");
+        assert!(advice(Some(1_000_000)).ends_with("in place of --duration"));
     }
 }

@@ -103,8 +103,9 @@ async fn pruned_history(admin: &PgConnection, demand: &Demand<'_>) -> Result<Opt
     Ok((prunes && there + ours > KEPT_INSTANCES).then(|| {
         format!(
             "pg_durable keeps the newest {KEPT_INSTANCES} finished instances of all users, so \
-             {ours} more beside the {there} there would push out history; lower --operations, or \
-             use a server with pg_durable.reconcile_interval = 0"
+             {ours} more beside the {there} there would push out history; {}, or \
+             use a server with pg_durable.reconcile_interval = 0",
+            demand.fewer_operations()
         )
     }))
 }

@@ -64,9 +64,10 @@ fn alarm(node: &Value, configuration: &Configuration, demand: &Demand<'_>) -> Op
         let room = room.filter(|room| needed > *room)?;
         Some(format!(
             "the run needs up to {} MiB and a node is {} MiB from its {kind} alarm, which blocks \
-             all publishers; lower --operations, or give the node more {kind}",
+             all publishers; {}, or give the node more {kind}",
             needed.div_ceil(1 << 20),
-            room >> 20
+            room >> 20,
+            demand.fewer_operations()
         ))
     })
 }

@@ -107,10 +107,11 @@ fn lack_of_memory(name: &str, info: &Facts, is_limited: bool, demand: &Demand) -
         return None;
     };
     Some(format!(
-        "the run needs up to {} MiB and {name} has room for {} MiB {harm}; lower --records or \
-         --operations, or give the server more memory",
+        "the run needs up to {} MiB and {name} has room for {} MiB {harm}; lower --records, \
+         {}, or give the server more memory",
         needed.div_ceil(1 << 20),
-        room >> 20
+        room >> 20,
+        demand.fewer_operations()
     ))
 }
 
