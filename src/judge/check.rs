@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::conclude::{disqualify, qualify};
-use super::facts::{check_outcomes, check_times};
+use super::facts::{check_outcomes, check_phases, check_times};
 use super::figures::derive_figures;
 use super::guarantee::check_guarantees;
 use super::search::holds;
@@ -63,7 +63,13 @@ pub fn check_case(
             stated.reason.as_ref().with_context(|| format!("is {status} without a reason"))?;
         disqualify(&mut derived, cell.tuning.is_some(), status, reason);
     }
-    follows("", stated, &derived)
+    follows("", stated, &derived)?;
+    // Earlier methods numbered turns otherwise, and a gate keeps neither turns nor times.
+    if plan.method_version >= 3 && !stated.cell.is_gate() {
+        check_turns(plan, cell, stated)?;
+        check_phases(stated)?;
+    }
+    Ok(())
 }
 
 fn check_identity(
@@ -93,6 +99,19 @@ fn check_identity(
         "its `status` is {}, against the plan",
         stated.status
     );
+    Ok(())
+}
+
+fn check_turns(plan: &Plan, cell: &PlannedCell, stated: &CaseResult) -> Result<()> {
+    let is_own = |place: usize| plan.cells[place].folder() == cell.folder();
+    let case = cell.cases.iter().position(|case| case.case == stated.case);
+    let group = plan.groups().find(|group| group.clone().any(is_own));
+    let turns = group.into_iter().flat_map(|group| plan.turns(group));
+    let mut own = turns.filter(|turn| Some(turn.case) == case && is_own(turn.cell));
+    for (number, repetition) in (1..).zip(&stated.repetitions) {
+        follows("turn", &repetition.turn, &own.next().map(|turn| turn.number))
+            .with_context(|| format!("repetition {number}"))?;
+    }
     Ok(())
 }
 

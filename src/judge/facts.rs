@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::histogram::{self, HIGHEST_US, Histogram};
 use super::summary::latency_of;
-use crate::model::{Arrivals, Clients, Fault, Latency, Parameters, Repetition};
+use crate::model::*;
 
 /// A histogram rounds each latency, by up to a microsecond and by up to a thousandth.
 fn least_seconds(us: f64) -> f64 {
@@ -15,6 +15,29 @@ pub fn check_outcomes(repetition: &Repetition) -> Result<()> {
     for (name, kind) in &repetition.operations {
         let adds_up = kind.outcomes.settled() == kind.outcomes.attempted.into();
         ensure!(adds_up, "the outcomes of {name} do not add up to its attempts");
+    }
+    Ok(())
+}
+
+/// A qualified case has timed the phases that it has, and no others.
+pub fn check_phases(result: &CaseResult) -> Result<()> {
+    let qualified = result.repetitions.iter().filter(|_| result.status == Status::Qualified);
+    for Repetition { seconds, fault, .. } in qualified {
+        // A fault loads nothing, and a signal may come just before the clean-up.
+        for (phase, time, is_due) in [
+            (Phase::Load, seconds.load, fault.is_none()),
+            (Phase::Index, seconds.index, true),
+            (Phase::Warmup, seconds.warmup, true),
+            (Phase::Measure, seconds.measure, true),
+            (Phase::Verify, seconds.verify, true),
+            (Phase::Cleanup, seconds.cleanup, false),
+        ] {
+            let fits = match result.not_applicable.contains(&phase) {
+                true => time.is_none(),
+                false => time.is_some() || !is_due,
+            };
+            ensure!(fits, "seconds.{phase} and `not_applicable` disagree");
+        }
     }
     Ok(())
 }

@@ -20,6 +20,7 @@ mod result;
 mod scripts;
 mod trend;
 mod tuning;
+mod turns;
 mod vocabulary;
 
 pub use cell::*;
@@ -39,6 +40,7 @@ pub use result::*;
 pub use scripts::*;
 pub use trend::*;
 pub use tuning::*;
+pub use turns::*;
 pub use vocabulary::*;
 
 /// The version of the files in a run folder.

@@ -3,11 +3,10 @@
 use anyhow::{Context, Result, ensure};
 
 use super::repetition::{Work, repeat};
-use super::schedule::Turn;
 use super::{fault, search};
 use crate::deploy::{Deployed, guarantee, probe};
 use crate::judge::check_lag;
-use crate::model::{CaseResult, CellRecord, Load, Repetition};
+use crate::model::{CaseResult, CellRecord, Load, Repetition, Turn};
 
 /// Adds to `result` all repetitions, or in a turn one of them. An error leaves in it what was
 /// measured. The steps of a cell work in its `shared` namespace.

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Error, Result, anyhow, ensure};
 
 use super::case;
-use super::schedule::Turn;
 use crate::database::opener;
 use crate::deploy::{
     Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, watch,

@@ -11,14 +11,16 @@ use crate::common::Sandbox;
 use crate::forge::{files, set};
 
 const RUNS: [&str; 5] = [
-    "--cell doc --case mixed-crud --operations 40 --repetitions 2",
+    "--cell doc --case mixed-crud --operations 40 --repetitions 2 --baseline sqlite",
     "--cell stream --case mixed --rate 200 --duration 200ms --repetitions 1",
     "--cell series --case append --duration 2100ms --repetitions 1",
     "--cell graph --case neighbors --find-rate 300ms --rate 2000 --duration 100ms --repetitions 1",
     "--cell session --operations 10",
 ];
 /// Every field that is, or lies within, one of these is derived.
-const DERIVED: [&str; 16] = [
+const DERIVED: [&str; 18] = [
+    "turn",
+    "not_applicable",
     "status",
     "flags",
     "summary",
