@@ -9,14 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::RunContext;
 use super::deployment::{Deployment, retry};
-use crate::database::{Database, Demand, Endpoints, Observation, Topology};
+use crate::database::{Database, Endpoints, Observation, Topology};
 use crate::measure::{ClientPool, Measured, Progress, Stage};
-use crate::model::{INVENTORY, Parameters, PlannedCell, Repetition};
-use crate::plan::refuse_hazards;
-use crate::workload::{Shape, Trial, Workload};
-
-/// What a case may add to a user's server in a `--duration`. Few servers show their free space.
-const MOST_GROWTH_BYTES: u64 = 1 << 30;
+use crate::model::{INVENTORY, PlannedCell, Repetition};
+use crate::workload::{Trial, Workload};
 
 pub struct Deployed<'a> {
     pub run: &'a RunContext<'a>,
@@ -111,34 +107,6 @@ impl Deployed<'_> {
 
     pub async fn observe(&self) -> Result<Observation> {
         self.step(self.database.observe(self.endpoints)).await
-    }
-
-    /// Asks a server of the user's again what a case would damage, since a server changes, and so
-    /// does a search's work. Returns how many operations it has room for, where that has a limit.
-    pub async fn room_for(&self, case: &Parameters, shape: &Shape) -> Result<Option<u64>> {
-        if !matches!(self.endpoints, Endpoints::Url(_)) {
-            return Ok(None);
-        }
-        let growing = case.timed().filter(|_| shape.grows());
-        let each_round = (shape.records.added * shape.record_bytes).max(1);
-        let mut rounds = growing.map_or(1, |_| (MOST_GROWTH_BYTES / each_round).max(1));
-        // The cell's cases share the room that is left in a log.
-        let all = self.cell.cases.iter().filter(|case| case.gap.is_none());
-        loop {
-            let cases = if rounds > 1 {
-                all.clone().map(|case| &case.parameters).collect()
-            } else {
-                vec![case]
-            };
-            let demand = Demand::of(self.cell.cell.family, cases, rounds)?;
-            let hazards = self.step(self.database.hazards(self.endpoints, &demand)).await;
-            let hazards = hazards.context("cannot tell whether the case would harm the server")?;
-            if hazards.is_empty() || rounds == 1 {
-                refuse_hazards("the case", hazards)?;
-                return Ok(growing.map(|_| rounds * case.operations));
-            }
-            rounds /= 2;
-        }
     }
 
     /// A repetition in a namespace of its own, unless its cell shares one.

@@ -8,6 +8,7 @@ pub mod guarantee;
 mod lock;
 mod nodes;
 mod probe;
+mod room;
 mod watch;
 
 pub use admission::admit;

@@ -42,7 +42,7 @@ impl Work {
         // Later steps use the room that the first has asked for.
         let room = match parameters.is_step() && shape.records.initial > 0 {
             true => None,
-            false => deployed.room_for(&parameters, &shape).await?,
+            false => deployed.room_for(&result.parameters, &parameters, &shape).await?,
         };
         deployed.run.progress.enter(Phase::Oracle, 0, None);
         let started = Instant::now();

@@ -268,6 +268,12 @@ fn a_run_that_would_harm_a_users_valkey_is_refused() {
     sandbox.expect_failure(stopped, "grows/valkey/doc-rf1/create.json", "stopped before its time");
     assert_eq!((server.keys(), server.figure("evicted_keys")), (vec!["orders".into()], 0));
 
+    // No insert is among the planned operations.
+    let late = growing.replace("--cell doc/rf1 --case create", "--workload d -p operationcount=20");
+    let stopped = sandbox.run(&format!("{late} -p fieldlength=500 --output late"));
+    sandbox.expect_failure(stopped, "late/valkey/ycsb-rf1/d.json", "stopped before its time");
+    assert_eq!((server.keys(), server.figure("evicted_keys")), (vec!["orders".into()], 0));
+
     server.tell(6379, "CONFIG SET maxmemory 0");
     let huge = "--profile smoke --records 1000000 -p fieldlength=100000 -p fieldcount=10";
     let huge = format!("--cell ycsb/rf1 --workload c --target valkey {huge}");

@@ -75,6 +75,8 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
     ensure!((1..=60_000).contains(&options.poll_ms), "--poll-ms must be from 1 to 60000");
     let mut shape = prepared.shape("workflow", parameters.operations);
     shape.stage.timeout += MARGIN;
+    // An instance keeps its request and its response.
+    shape.record_bytes += u64::from(options.request_bytes + options.response_bytes);
     Ok(shape)
 }
 

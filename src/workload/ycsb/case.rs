@@ -55,7 +55,11 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
         !spec.has(Kind::Delete) || parameters.timed().is_none(),
         "a workload with deletes would run out of records, so it takes --duration only with a --rate"
     );
-    let added = count(&spec, parameters, Kind::Insert);
+    let added = match parameters.timed() {
+        // It goes on past the planned operations, among which there may be no insert.
+        Some(_) => (spec.share(Kind::Insert) * parameters.operations as f64).ceil() as u64,
+        None => count(&spec, parameters, Kind::Insert),
+    };
     ensure!(
         initial.max(added) <= MOST_RECORDS,
         "ycsb takes at most {MOST_RECORDS} records, and as many inserts"

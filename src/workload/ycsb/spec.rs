@@ -177,6 +177,10 @@ impl Spec {
         self.proportions[kind as usize] > 0.0
     }
 
+    pub fn share(&self, kind: Kind) -> f64 {
+        self.proportions[kind as usize] / self.proportions.iter().sum::<f64>()
+    }
+
     pub fn writes(&self) -> bool {
         Kind::ALL.into_iter().any(|kind| !matches!(kind, Kind::Read | Kind::Scan) && self.has(kind))
     }
