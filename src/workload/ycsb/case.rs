@@ -11,7 +11,7 @@ use super::oracle::{Oracle, State};
 use super::spec::{Kind, Spec};
 use super::worker::{REHEARSAL, Worker};
 use super::{Row, RowClient, RowStore};
-use crate::measure::{ClientPool, Progress, WriteOutcomes};
+use crate::measure::{ClientPool, Happened, Progress, WriteOutcomes};
 use crate::model::{INVENTORY, Parameters, Readback, RecordCounts};
 use crate::workload::case::yield_now;
 use crate::workload::readback::{Hash, ReadbackChecker};
@@ -138,7 +138,7 @@ impl<S: RowStore> Case for YcsbCase<S> {
 
     /// Which version wins is left to timing, so the expected digest is of the primary's rows that were
     /// found right. Reading them settles the history, by which the followers are then judged.
-    async fn readback(&self, at: &Trial, copy: usize, _: &WriteOutcomes) -> Result<Readback> {
+    async fn readback(&self, at: &Trial, copy: usize, writes: &WriteOutcomes) -> Result<Readback> {
         let oracle = &self.oracle;
         let highest = oracle.counts.initial + oracle.state().inserts;
         let began = oracle.state().history.begin(None);
@@ -160,7 +160,8 @@ impl<S: RowStore> Case for YcsbCase<S> {
         let readback = checker.finish(|id| [(!presence(id)[0]).then_some(UNKNOWN); 2]).await;
         let mut state = oracle.state();
         state.history.end(began, None);
-        if copy == 0 {
+        // A write that was given up may arrive between the readbacks of two copies.
+        if copy == 0 || writes.count(Happened::Maybe) > 0 {
             state.primary_digest.clone_from(&readback.expected_digest);
         }
         Ok(Readback { expected_digest: state.primary_digest.clone(), ..readback })

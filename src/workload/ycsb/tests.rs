@@ -5,8 +5,9 @@ use anyhow::Result;
 use super::case::YcsbCase;
 use super::worker::Worker;
 use super::*;
-use crate::measure::{Client, Progress, Purpose};
-use crate::model::{Parameters, Profile};
+use crate::measure::{Client, Progress, Purpose, Settled, Split, WriteOutcomes};
+use crate::model::{Parameters, Profile, Storage};
+use crate::workload::{Case, Store, Trial};
 
 /// Notes what it is asked, and holds nothing.
 #[derive(Clone, Default)]
@@ -67,4 +68,65 @@ async fn rows_are_encoded_before_the_clock_starts_and_decoded_after_it_stops() {
     assert_eq!(calls.take(), ["get", "set"]);
     assert_eq!(worker.check(answer).unwrap_err().root_cause().to_string(), "is missing");
     assert_eq!(calls.take(), ["decode"]);
+}
+
+/// One record, as each copy holds it.
+#[derive(Default)]
+struct Copies(Mutex<Vec<(String, Row)>>);
+
+impl Store for Copies {
+    fn copies(&self) -> Vec<String> {
+        unreachable!()
+    }
+
+    async fn connections(&self, _: &str) -> Result<u32> {
+        unreachable!()
+    }
+
+    async fn remove(&self, _: &str) -> Result<()> {
+        unreachable!()
+    }
+}
+
+impl RowStore for Copies {
+    type Client = Calls;
+
+    fn storage(&self) -> Storage {
+        unreachable!()
+    }
+
+    async fn load(&self, _: &str, _: bool, _: Rows<'_>) -> Result<()> {
+        unreachable!()
+    }
+
+    async fn connect(&self, _: &str, _: bool) -> Result<Calls> {
+        unreachable!()
+    }
+
+    async fn scan(&self, _: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
+        let (key, row) = self.0.lock().unwrap()[copy].clone();
+        visit(&key, Ok(row));
+        Ok(())
+    }
+}
+
+#[tokio::test]
+async fn a_follower_may_differ_from_the_primary_only_by_a_write_that_was_given_up() {
+    let ycsb = Some(Properties::of(pairs("fieldcount=1")).unwrap().work);
+    let parameters = Parameters { ycsb, ..Parameters::new("a", Profile::Smoke, 1, 1) };
+    let (progress, _changes) = Progress::new();
+    let store = Arc::new(Copies::default());
+    let case = YcsbCase::new(store.clone(), &parameters, &progress).await.unwrap();
+    let row = |version| (case.oracle.spec.key(0), case.oracle.row(0, None, version));
+    *store.0.lock().unwrap() = vec![row(0), row(1)];
+    case.oracle.state().history.begin(Some(((0, 0), 1)));
+    let stop = Default::default();
+    let at = Trial { repetition: 1, namespace: String::new(), clients: 1, cpus: 1, progress, stop };
+    for (acknowledged, may_differ) in [(1, false), (0, true)] {
+        let clients = vec![Settled { attempted: 1, acknowledged }];
+        let writes = WriteOutcomes::Closed { split: Split::Ranges, operations: 1, clients };
+        case.readback(&at, 0, &writes).await.unwrap();
+        let follower = case.readback(&at, 1, &writes).await.unwrap();
+        assert_eq!(follower.expected_digest == follower.actual_digest, may_differ);
+    }
 }
