@@ -3,12 +3,11 @@
 CREATE SCHEMA df;
 CREATE TABLE df.instances (id text PRIMARY KEY, label text, status text, graph jsonb);
 CREATE TABLE df.nodes (id text, instance_id text, node_type text, status text, result jsonb, error text);
--- What a test wants to go wrong: 'cancel', 'twice' or 'output'.
+-- What a test wants to go wrong: 'cancel', 'twice', 'late' or 'output'.
 CREATE TABLE df.mischief (what text);
 GRANT USAGE ON SCHEMA df TO PUBLIC;
 GRANT SELECT ON df.instances, df.nodes TO PUBLIC;
 
-CREATE FUNCTION df.version() RETURNS text RETURN 'fixture';
 CREATE FUNCTION df.does(text) RETURNS bool RETURN EXISTS (SELECT FROM df.mischief WHERE what = $1);
 CREATE FUNCTION df.sql(text) RETURNS text RETURN json_build_object('sql', $1);
 CREATE FUNCTION df.sleep(int) RETURNS text RETURN '{}';
@@ -33,6 +32,12 @@ BEGIN
     DROP TABLE answer;
     RETURN jsonb_build_object('status', 200, 'body', body);
 END
+$$;
+
+-- It is asked between repetitions, which is when a workflow that was given up may still call.
+CREATE FUNCTION df.version() RETURNS text LANGUAGE sql SECURITY DEFINER AS $$
+    SELECT df.post(graph ->> 'url', '') FROM df.instances WHERE graph ? 'url' AND df.does('late') LIMIT 1;
+    SELECT 'fixture'
 $$;
 
 CREATE FUNCTION df.status(instance text) RETURNS text LANGUAGE plpgsql SECURITY DEFINER AS $$

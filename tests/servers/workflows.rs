@@ -94,6 +94,12 @@ fn workflows_are_checked_and_only_our_own_are_ever_cancelled() {
         let (_, case) = &qualified(&sandbox, &format!("{what} {url} {load}"), out)[0];
         assert_eq!(case["repetitions"][0]["readback"]["records"], case["summary"]["acknowledged"]);
     }
+    server.sql(
+        "UPDATE df.instances SET graph = graph - 'url'; INSERT INTO df.mischief VALUES ('late')",
+    );
+    let twice = arguments("--case http", "late").replace("--repetitions 1", "--repetitions 2");
+    sandbox.run(&twice).expect(0, "HTTP requests");
+    server.sql("DELETE FROM df.mischief");
     sandbox.copy(&sandbox.path("out"), "forged");
     set(&sandbox.path("forged"), "http.json", "/repetitions/0/workflow/http", json!({}));
     sandbox.run("verify forged").expect(1, "made 0 HTTP requests");

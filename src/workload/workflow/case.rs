@@ -151,6 +151,8 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
         store.equip(&at.namespace).await?;
         if let Some((target, trial)) = target.as_ref().zip(post(&self.workflow, false)) {
             store.check_loopback().await?;
+            // Workflows that an earlier repetition gave up may have called since.
+            target.take_traffic();
             target.enter("check");
             let [label, _] = labels(&at.namespace);
             let timeout = self.workflow.timeout();
