@@ -118,9 +118,14 @@ fn parameters(
     let in_time = load.duration.map(|time| (time.as_secs_f64() * rate as f64).round() as u64);
     case.operations = in_time.or(counted).unwrap_or(case.operations);
     case.pace = case.pace.map(|usual| pace(load, usual));
+    sized(load, family, case, selection.records.is_some())
+}
+
+/// With the records that a rate uses up, unless the user has said how many there are.
+pub fn sized(load: &LoadOptions, family: Family, case: Parameters, is_given: bool) -> Parameters {
     // Nobody can say beforehand how many records a search will use up.
-    let is_sized = selection.records.is_some() && load.find_rate.is_none();
-    if is_sized { case } else { workload::with_enough_records(family, case) }
+    let is_fixed = case.pace.is_none() || is_given && load.find_rate.is_none();
+    if is_fixed { case } else { workload::with_enough_records(family, case) }
 }
 
 fn pace(load: &LoadOptions, usual: Pace) -> Pace {

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
-use super::cases::variants;
+use super::cases::{sized, variants};
 use super::selection::Selection;
 use crate::evidence::read_small;
 use crate::model::{
@@ -119,6 +119,8 @@ fn attach_properties(selection: &Selection, cases: &mut Vec<PlannedCase>) -> Res
         parameters.operations = operations.filter(|_| !is_counted).unwrap_or(parameters.operations);
         parameters.seed = selection.seed.or(seed).unwrap_or(parameters.seed);
         parameters.ycsb = Some(work);
+        let is_given = selection.records.or(records).is_some();
+        case.parameters = sized(&load, family.name, case.parameters, is_given);
         ignored.extend(more);
         cases.push(case);
     }

@@ -57,6 +57,16 @@ fn a_search_gives_a_case_the_records_that_each_rate_uses_up() {
 }
 
 #[test]
+fn a_rate_gives_ycsb_the_records_that_it_deletes_unless_they_are_given() {
+    let sandbox = Sandbox::new();
+    let options = format!("--workload a -p deleteproportion=1 {SQLITE} --rate 10000 --duration 1s");
+    let planned = sandbox.run(&format!("{options} --dry-run")).expect(0, "").stdout;
+    let plan: serde_json::Value = serde_json::from_str(&planned).unwrap();
+    assert!(plan["cells"][0]["cases"][0]["parameters"]["records"].as_u64() > Some(9000));
+    sandbox.run(&format!("{options} -p recordcount=100")).expect(2, "needs more than its 100");
+}
+
+#[test]
 fn cases_are_named_by_what_tells_them_apart_and_can_be_reproduced() {
     let sandbox = Sandbox::new();
     let options =
