@@ -182,7 +182,9 @@ impl<'a> Matrix<'a> {
     fn baseline_of(&self, row: usize) -> Option<usize> {
         let baseline = self.entries.get(row)?.parts[0].turns?.baseline;
         let is_baseline = |a: usize| self.entries[a].result().target == baseline;
-        (0..self.pairs.len()).find(|&a| a != row && is_baseline(a) && self.pairs[row][a].is_paired)
+        let is_sound = |a: usize| self.entries[a].record().errors.is_empty();
+        let is_paired = |a: usize| self.pairs[row][a].is_paired && is_sound(a) && is_sound(row);
+        (0..self.pairs.len()).find(|&a| a != row && is_baseline(a) && is_paired(a))
     }
 
     /// Differences are told against the ranked, or else against the commonest conditions.

@@ -72,6 +72,12 @@ fn a_baseline_takes_turns_with_its_target_and_the_ratios_are_paired() {
     let wanted = of_json[2].as_f64().unwrap() / of_json[0].as_f64().unwrap();
     assert!((width / wanted - 1.0).abs() < 1e-3, "{width} {wanted}");
     assert!(!site.pages.contains("not comparable"));
+
+    // `compare` calls the cases of a cell with an error failed, so the site pairs none of them.
+    forge(&sandbox.path("out"), "cell.json", |cell| cell["errors"] = json!(["a node was lost"]));
+    sandbox.run("report out --output lost").expect(0, "");
+    let csv = std::fs::read_to_string(sandbox.path("lost/results.csv")).unwrap();
+    assert!(csv.contains("update") && !csv.contains("not-comparable"), "{csv}");
 }
 
 #[test]
