@@ -261,17 +261,21 @@ pub async fn retry(
 
 /// One that ignores flushes stands for all, since any node may be a write's second copy.
 fn record_filesystems(record: &mut CellRecord, kinds: BTreeSet<String>) {
-    for kind in &kinds {
-        record.filesystem = Some(kind.clone());
-        if record.ignores_flushes() {
-            return;
-        }
+    let ignores_flushes = |kind: &&String| {
+        CellRecord { filesystem: Some(kind.to_string()), ..CellRecord::default() }.ignores_flushes()
+    };
+    let worst = kinds.iter().find(ignores_flushes).cloned();
+    let seen = worst.or_else(|| kinds.into_iter().reduce(|all, kind| format!("{all} and {kind}")));
+    // Cases may have been signed with what an earlier turn saw.
+    if record.server.is_none() {
+        record.filesystem.clone_from(&seen);
     }
-    record.filesystem = kinds.into_iter().reduce(|all, kind| format!("{all} and {kind}"));
     if record.filesystem.is_none() {
         const UNSEEN: &str = "the filesystem under the data could not be seen";
         explain(record, &["filesystem"], UNSEEN);
         guarantee::doubt(record, UNSEEN);
+    } else if record.filesystem != seen {
+        guarantee::doubt(record, "a later turn did not see the same filesystem under the data");
     }
 }
 
@@ -289,4 +293,24 @@ const UNMANAGED: &[&str] = &[
 
 pub fn explain(record: &mut CellRecord, fields: &[&str], reason: &str) {
     record.null_reasons.extend(fields.iter().map(|field| (field.to_string(), reason.into())));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_later_turn_that_sees_another_filesystem_casts_doubt_and_changes_no_fact() {
+        let file = include_str!("../../tests/formats/1/postgres/doc-rf3/cell.json");
+        let first: CellRecord = serde_json::from_str(file).unwrap();
+        let same = first.filesystem.clone().unwrap();
+        for (seen, is_doubted) in
+            [(vec![same], false), (vec!["tmpfs".into()], true), (vec![], true)]
+        {
+            let mut record = first.clone();
+            record_filesystems(&mut record, BTreeSet::from_iter(seen));
+            assert_eq!(record.filesystem, first.filesystem);
+            assert_eq!(record.guarantee_doubt.is_some(), is_doubted);
+        }
+    }
 }
