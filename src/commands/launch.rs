@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, anyhow, bail, ensure};
+use anyhow::{Context, bail, ensure};
 use clap::Args;
 
 use super::{Failure, print, print_json, quoted};
@@ -26,7 +26,7 @@ type CpuList = Vec<usize>;
 pub struct Launch {
     /// auto, docker or process. auto is Docker where its containers can be reached
     #[arg(long, value_parser = runtime)]
-    pub runtime: Option<RuntimeChoice>,
+    runtime: Option<RuntimeChoice>,
     #[command(flatten)]
     pub servers: ServerOptions,
     /// The run's folder, which must not exist [default: results/<run id>]
@@ -63,6 +63,7 @@ impl Launch {
     pub async fn run(self, mut request: Request, registry: &Registry) -> Result<Launched, Failure> {
         self.label.as_deref().map_or(Ok(()), check_label).map_err(Failure::BadInput)?;
         request.label = self.label;
+        let has_server_cpus = self.server_cpus.is_some();
         let limits = &mut request.limits;
         if self.client_cpus.is_some() || self.server_cpus.is_some() {
             limits.client_cpus = self.client_cpus;
@@ -70,15 +71,16 @@ impl Launch {
         }
         limits.node_memory_bytes = self.memory.or(limits.node_memory_bytes);
 
-        let options = self.servers;
-        let needs_docker = options.image.is_some() || !options.engines.is_empty();
-        if self.runtime == Some(RuntimeChoice::Process) && needs_docker {
-            return Err(Failure::BadInput(anyhow!(
-                "--image and --engine need Docker, not local processes"
-            )));
-        }
-        let mut setup = Setup::new(registry, &mut request.cells, &request.limits, options)
-            .map_err(Failure::BadInput)?;
+        let for_own_servers = [
+            ("--runtime", self.runtime.is_some()),
+            ("--data-dir", self.servers.data_dir.is_some()),
+            ("--server-cpus", has_server_cpus),
+            ("--memory", self.memory.is_some()),
+        ];
+        let mut setup =
+            Setup::new(registry, &mut request, self.servers).map_err(Failure::BadInput)?;
+        let runtime = self.runtime.unwrap_or(request.runtime);
+        check_placing(&setup, &request, runtime, for_own_servers).map_err(Failure::BadInput)?;
         let provenance = provenance(setup.bundle.as_ref())?;
         let id = RunId::now();
         let root = self.output.unwrap_or_else(|| PathBuf::from("results").join(&id.name));
@@ -92,7 +94,7 @@ impl Launch {
         let key = Key::open(self.key.as_deref()).map_err(Failure::BadInput)?;
 
         let signals = Signals::listen()?;
-        let placing = setup.place(&mut request.cells, self.runtime.unwrap_or(RuntimeChoice::Auto));
+        let placing = setup.place(&mut request.cells, runtime);
         match (graceful(&signals.stop, GRACE, placing).await, signals.exit_status()) {
             (Err(_), Some(status)) => return Ok(Launched { status, folder: None }),
             (placed, _) => placed?,
@@ -104,7 +106,8 @@ impl Launch {
                 return Ok(Launched { status: signals.exit_status().unwrap_or(1), folder: None });
             }
         }
-        let private = setup.options.url.as_ref().map(|_| Boundary::private_path(&root));
+        let has_url = setup.sources.values().any(|source| source.url.is_some());
+        let private = has_url.then(|| Boundary::private_path(&root));
         let boundary = Boundary::new(private.clone(), setup.names());
         let folder = Folder::create(&root, key, &plan, boundary).map_err(Failure::BadInput)?;
         let (progress, changes) = Progress::new();
@@ -131,6 +134,25 @@ impl Launch {
             folder: Some(root).filter(|_| status <= 1 && outcome.errors.is_empty()),
         })
     }
+}
+
+/// Refuses an option about servers that the run does not have.
+fn check_placing(
+    setup: &Setup,
+    request: &Request,
+    runtime: RuntimeChoice,
+    for_own_servers: [(&str, bool); 4],
+) -> anyhow::Result<()> {
+    let starts_any = request.cells.iter().any(|cell| setup.url(&cell.target).is_none());
+    for (option, is_given) in for_own_servers {
+        ensure!(starts_any || !is_given, "--url cannot be used with {option}");
+    }
+    let needs_docker = setup.has_image() || !setup.options.engines.is_empty();
+    ensure!(
+        runtime != RuntimeChoice::Process || !needs_docker,
+        "--image and --engine need Docker, not local processes"
+    );
+    Ok(())
 }
 
 /// Each target against the first, from the signed files.

@@ -43,17 +43,15 @@ pub async fn reproduce(
         )));
     }
 
-    let used = |mode| plan.cells.iter().any(|cell| cell.runtime == Some(mode));
-    if used(Mode::Url) && launch.servers.url.is_none() {
-        return Err(Failure::BadInput(anyhow!(
-            "the run measured a server of its publisher's; name one of yours with --url"
-        )));
-    }
-    let recorded_choice =
-        if used(Mode::Process) { RuntimeChoice::Process } else { RuntimeChoice::Docker };
-    launch.runtime.get_or_insert(recorded_choice);
-    let limits = plan.limits.clone();
-    let request = Request { cells, limits, interleaved: plan.interleaved, ..Request::default() };
+    let has_processes = plan.cells.iter().any(|cell| cell.runtime == Some(Mode::Process));
+    let request = Request {
+        cells,
+        limits: plan.limits.clone(),
+        interleaved: plan.interleaved,
+        sources: launch.servers.hand_out(plan).map_err(Failure::BadInput)?,
+        runtime: if has_processes { RuntimeChoice::Process } else { RuntimeChoice::Docker },
+        ..Request::default()
+    };
     let launched = launch.run(request, registry).await?;
     let Some(folder) = launched.folder else { return Ok(launched.status) };
 

@@ -7,10 +7,12 @@ use super::launch::Launch;
 use super::{Exit, Failure};
 use crate::database::Registry;
 use crate::model::lookup;
-use crate::plan::{PlanFile, Request, Selection, select};
+use crate::plan::{PlanFile, Request, Selection, Turns, select};
 
 /// The options whose place a plan file takes.
-const SELECTING: [&str; 12] = [
+const SELECTING: [&str; 14] = [
+    "load",
+    "user_work",
     "cells",
     "targets",
     "profile",
@@ -26,9 +28,22 @@ const SELECTING: [&str; 12] = [
 ];
 
 #[derive(Args)]
+#[command(mut_arg("cells", |cells| {
+    cells.required_unless_present_any(["plan", "job", "scripts", "workloads"])
+}))]
 pub struct Arguments {
+    /// The databases to measure, one after another, or `all`; postgres@17 is a pinned version
+    #[arg(long = "target", value_name = "NAME,…", default_value = "postgres")]
+    #[arg(value_delimiter = ',', help_heading = "What to measure")]
+    targets: Vec<String>,
     #[command(flatten)]
     selection: Selection,
+    /// Let the targets take turns, and report paired ratios to the first
+    #[arg(long, conflicts_with = "url", help_heading = "Comparing")]
+    interleave: bool,
+    /// Take turns with this stock target, and report paired ratios to it
+    #[arg(long, value_name = "TARGET", conflicts_with = "url", help_heading = "Comparing")]
+    baseline: Option<String>,
     #[command(flatten)]
     launch: Launch,
     /// Take the cells, targets and sizes from one job of this plan
@@ -41,11 +56,13 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
-    let Arguments { mut selection, launch, plan, job } = arguments;
+    let Arguments { targets, mut selection, interleave, baseline, launch, plan, job } = arguments;
     if selection.cells.is_empty() {
         selection.cells = selection.user_work.implied_cells();
     }
-    let mut request = Request { interleaved: selection.is_interleaved(), ..Request::default() };
+    let interleaved = interleave || baseline.is_some();
+    selection.turns = if interleaved { Turns::Fixed } else { Turns::None };
+    let mut request = Request { interleaved, ..Request::default() };
     request.cells = match plan.zip(job) {
         Some((plan, name)) => {
             let jobs = PlanFile::read(&plan, registry).map_err(Failure::BadInput)?.every_job();
@@ -54,7 +71,8 @@ pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
             request.job = Some(planned.job.clone());
             planned.cells.clone()
         }
-        None => select(&selection, registry).map_err(Failure::BadInput)?,
+        None => select(&selection, &targets, baseline.as_deref(), registry)
+            .map_err(Failure::BadInput)?,
     };
     Ok(launch.run(request, registry).await?.status)
 }

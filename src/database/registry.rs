@@ -1,9 +1,10 @@
 //! The databases by name.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::Database;
-use crate::model::{SQLITE_ONLY, lookup};
+use crate::image::Lock;
+use crate::model::{PlannedCell, SQLITE_ONLY, lookup};
 
 /// The databases that dbassay can measure.
 pub struct Registry(pub(super) Vec<Box<dyn Database>>);
@@ -38,6 +39,18 @@ impl Registry {
     /// What `--target all` means.
     pub(crate) fn all(&self) -> impl Iterator<Item = &dyn Database> {
         self.listed().filter(|database| database.info().is_in_all)
+    }
+
+    /// What a cell's nodes are installed from. Absent for an embedded database.
+    pub(crate) fn lock_of(&self, cell: &PlannedCell) -> Result<Option<Lock>> {
+        let version = cell.version.as_deref();
+        let topology = self.named(cell.database())?.topology();
+        ensure!(
+            topology.is_some() || version.is_none(),
+            "{} is built into dbassay, in one version",
+            cell.database()
+        );
+        topology.map(|topology| Lock::of_version(topology.image(), version)).transpose()
     }
 
     pub(crate) fn named(&self, name: &str) -> Result<&dyn Database> {

@@ -12,10 +12,10 @@ use tokio::time::{sleep, timeout};
 use super::context::RunContext;
 use super::guarantee;
 use super::probe::{filesystem, mounted_at};
-use crate::database::{Database, Endpoints};
+use crate::database::Endpoints;
 use crate::image::DATA;
 use crate::measure::Progress;
-use crate::model::{CellRecord, FaultKind, NodeUse, Phase};
+use crate::model::{CellRecord, FaultKind, NodeUse, Phase, PlannedCell};
 use crate::plan::Stamps;
 use crate::runtime::{self, GRACE, Runtime, Scratch, Signals, graceful, node_name};
 use crate::workload::{Workload, first_and_then};
@@ -45,7 +45,6 @@ pub struct Deployment {
     pub(super) scratch: Option<Scratch>,
     /// The pinned programs of local processes.
     pub(super) installed: Stamps,
-    pub(super) runs_own_programs: bool,
     /// This machine's count at the last look, if the nodes are on it.
     pub(super) memory_kills_seen: Cell<Option<u64>>,
 }
@@ -62,13 +61,14 @@ impl Deployment {
     pub async fn start(
         &mut self,
         run: &RunContext<'_>,
-        database: &dyn Database,
+        cell: &PlannedCell,
         needs: Needs,
         record: &mut CellRecord,
     ) -> Result<()> {
         let setup = run.setup;
         let parent = run.data_parent();
-        let endpoints = match (&setup.options.url, database.topology()) {
+        let database = setup.registry.named(cell.database())?;
+        let endpoints = match (setup.url(&cell.target), database.topology()) {
             (Some(url), _) => {
                 record.network_path = Some("the host's network, to a server of the user's".into());
                 let fields = [UNMANAGED, FLUSH_PROBES, &["filesystem"]].concat();
@@ -77,7 +77,7 @@ impl Deployment {
                     "working in namespaces whose names begin with {}",
                     run.namespace_prefix()
                 );
-                Endpoints::Url(url.clone())
+                url
             }
             (None, None) => {
                 record.network_path = Some("none: calls within one process".into());
@@ -91,13 +91,13 @@ impl Deployment {
             (None, Some(topology)) => {
                 let prepared = run
                     .stop
-                    .run_until_cancelled(self.prepare(run, topology, &parent, record))
+                    .run_until_cancelled(self.prepare(run, cell, topology, &parent, record))
                     .await;
                 prepared.context("cancelled")??;
                 graceful(run.stop, GRACE, self.start_nodes(run, topology, needs, record)).await?
             }
         };
-        if setup.options.url.is_none() {
+        if !matches!(endpoints, Endpoints::Url(_)) {
             let kinds = run.stop.run_until_cancelled(self.filesystems()).await;
             record_filesystems(record, kinds.context("cancelled")?);
             if self.data_folder().is_none() {

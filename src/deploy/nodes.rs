@@ -9,7 +9,7 @@ use super::context::RunContext;
 use super::deployment::{Deployment, Needs, explain};
 use crate::database::{Endpoints, Settings, Topology};
 use crate::image::{Cache, Image, Lock, TREE};
-use crate::model::{CellRecord, FaultKind, Mode, Sizing};
+use crate::model::{CellRecord, FaultKind, Mode, PlannedCell, Sizing};
 use crate::runtime::{
     self, ContainerOptions, Engine, Network, NodeLimits, Processes, Scratch, random_hex,
 };
@@ -18,16 +18,16 @@ impl Deployment {
     pub(super) async fn prepare(
         &mut self,
         run: &RunContext<'_>,
+        cell: &PlannedCell,
         topology: &dyn Topology,
         parent: &Path,
         record: &mut CellRecord,
     ) -> Result<()> {
         let setup = run.setup;
         let tuning = record.tuning.clone().unwrap_or_default();
-        let programs = setup.programs.as_ref().filter(|_| tuning.programs_sha256.is_some());
-        self.runs_own_programs = programs.is_some();
-        self.check_build(run)?;
-        let lock = Lock::named(topology.image())?;
+        let programs = setup.programs.get(&cell.target);
+        self.check_build(run, cell)?;
+        let lock = setup.registry.lock_of(cell)?.context("it has no lock")?;
         let cache = Cache::under(&runtime::cache_folder()?);
         record.provenance.lock_sha256 = tuning.image_id.is_none().then(|| lock.sha256.clone());
         if record.runtime != Some(Mode::Docker) {
@@ -74,12 +74,12 @@ impl Deployment {
     }
 
     /// Fails if the nodes' programs are no longer those whose hash is signed. An image is run by its hash.
-    pub fn check_build(&self, run: &RunContext<'_>) -> Result<()> {
+    pub fn check_build(&self, run: &RunContext<'_>, cell: &PlannedCell) -> Result<()> {
         let name = |path: &Path| path.file_name().unwrap_or_default().display().to_string();
         if let Some(path) = self.installed.changed(&[]) {
             bail!("the installed programs changed during the run, at {}", name(path));
         }
-        let Some(programs) = run.setup.programs.as_ref().filter(|_| self.runs_own_programs) else {
+        let Some(programs) = run.setup.programs.get(&cell.target) else {
             return Ok(());
         };
         let own = [run.output.clone(), run.data_parent()].map(|path| path.canonicalize());

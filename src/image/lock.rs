@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, bail};
 use serde::{Deserialize, Serialize};
 
 use super::hash::sha256;
@@ -64,6 +64,31 @@ impl Lock {
             toml::from_str(text).with_context(|| format!("{name}.lock"))?;
         Ok(Lock { name, text, sha256: sha256(text.as_bytes()), files, compiled })
     }
+
+    /// An image's usual lock, or that of a version. Other versions are named like `postgres-17`.
+    pub fn of_version(image: &str, version: Option<&str>) -> Result<Lock> {
+        let Some(wanted) = version else { return Lock::named(image) };
+        let mut names: Vec<_> =
+            Lock::names().filter(|name| name.split('-').next() == Some(image)).collect();
+        names.sort_unstable();
+        let mut known = Vec::new();
+        for name in names {
+            let lock = Lock::named(name)?;
+            let Some(found) = lock.server_version(image) else { continue };
+            if format!("{found}.").starts_with(&format!("{wanted}.")) {
+                return Ok(lock);
+            }
+            known.push(format!("{image}@{found}"));
+        }
+        let known = if known.is_empty() { "none".into() } else { known.join(", ") };
+        bail!("that version of {image} is not pinned (pinned: {known}); give --programs or --image")
+    }
+
+    /// A package's file is called `NAME-VERSION-BUILD`, and the server's begins like its image.
+    fn server_version(&self, image: &str) -> Option<&str> {
+        let server = self.files.iter().find(|file| file.file_name().starts_with(image))?;
+        server.file_name().rsplit('-').nth(1)
+    }
 }
 
 fn embedded() -> Vec<(&'static str, &'static str)> {
@@ -83,6 +108,14 @@ impl Package {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_version_finds_its_lock_by_whole_numbers() {
+        let found = |version| Lock::of_version("postgres", version).map(|lock| lock.name).ok();
+        let asked = [None, Some("18"), Some("18.6"), Some("17"), Some("1"), Some("18.60")];
+        let usual = Some("postgres");
+        assert_eq!(asked.map(found), [usual, usual, usual, Some("postgres-17"), None, None]);
+    }
 
     #[test]
     fn every_embedded_lock_pins_each_file_and_holds_no_url_but_cargos() {

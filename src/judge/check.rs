@@ -17,6 +17,7 @@ pub fn check_cell(plan: &Plan, cell: &PlannedCell, record: &CellRecord) -> Resul
         (&record.target, &record.cell, record.runtime) == (&cell.target, &cell.cell, cell.runtime),
         "is not the planned cell"
     );
+    ensure!(record.database == cell.database, "has another `database` than the plan");
     ensure!(record.tuning == cell.tuning, "has another tuning than the plan");
     ensure!(
         record.provenance.without_image() == plan.provenance,

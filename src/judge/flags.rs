@@ -49,7 +49,7 @@ pub fn flags(record: &CellRecord, result: &CaseResult) -> Vec<Flag> {
         (Flag::ShortWindow, is_short),
         (Flag::Tuned, record.tuning.is_some()),
         (Flag::Unchecked, parameters.scripts.as_ref().is_some_and(|user| !user.files.is_empty())),
-        (Flag::NoDatabase, record.target.trim_end_matches(BASELINE) == "null"),
+        (Flag::NoDatabase, record.database() == "null"),
     ];
     all.into_iter().filter_map(|(flag, is_raised)| is_raised.then_some(flag)).collect()
 }

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::{Cell, Durability, Mode, Provenance, ReadConsistency, Role, Tuning, WriteGuarantee};
+use super::{
+    Cell, Durability, Mode, Provenance, ReadConsistency, Role, Tuning, WriteGuarantee, database_of,
+};
 
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
 pub const NO_FLUSH: &str = " without flushes";
@@ -17,6 +19,9 @@ pub struct CellRecord {
     pub run: String,
     pub cell: Cell,
     pub target: String,
+    /// Set where the target's name is not that of its database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
     pub started_at: String,
     pub runtime: Option<Mode>,
     /// The container engine, or the C library that local processes used.
@@ -181,6 +186,11 @@ pub struct NodeUse {
 }
 
 impl CellRecord {
+    /// Its name in the registry.
+    pub fn database(&self) -> &str {
+        database_of(&self.target, self.database.as_deref())
+    }
+
     pub fn is_in_memory(&self) -> bool {
         matches!(self.filesystem.as_deref(), Some("tmpfs" | "ramfs" | "rootfs"))
     }

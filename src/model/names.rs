@@ -8,7 +8,7 @@ pub fn lookup<'a, T>(
     name: impl Fn(&'a T) -> &'a str,
 ) -> Result<&'a T, String> {
     let wanted = typed.trim().to_lowercase();
-    if let Some(item) = items.iter().find(|item| name(item) == wanted) {
+    if let Some(item) = items.iter().find(|item| name(item).to_lowercase() == wanted) {
         return Ok(item);
     }
     // What was typed in the wrong place may be a connection string.

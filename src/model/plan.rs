@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning};
+use super::{BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning, database_of};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -51,6 +51,12 @@ pub struct LimitOptions {
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct PlannedCell {
     pub target: String,
+    /// Set where the target's name is not that of its database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub database: Option<String>,
+    /// Set where a pinned version was asked for, as in `postgres@17`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub version: Option<String>,
     pub cell: Cell,
     /// Null for a gap, where nothing runs.
     pub runtime: Option<Mode>,
@@ -95,7 +101,7 @@ impl Gap {
 impl PlannedCell {
     /// Its name in the registry.
     pub fn database(&self) -> &str {
-        self.target.strip_suffix(BASELINE).unwrap_or(&self.target)
+        database_of(&self.target, self.database.as_deref())
     }
 
     pub fn is_baseline(&self) -> bool {

@@ -8,6 +8,11 @@ use serde::{Deserialize, Serialize};
 /// Ends the name of the stock target that the others are held against.
 pub const BASELINE: &str = "-baseline";
 
+/// A target that does not state its database is named after it.
+pub fn database_of<'a>(target: &'a str, stated: Option<&'a str>) -> &'a str {
+    stated.or(target.strip_suffix(BASELINE)).unwrap_or(target)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tuning {
     /// As `--set` gave them. What the server made of them is among its own settings.

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 
-use super::selection::{LoadOptions, Selection};
+use super::selection::{LoadOptions, Selection, Turns};
 use crate::judge::is_prescribed;
 use crate::model::{CaseEntry, Cell, Family, INVENTORY, Pace, Parameters, PlannedCase};
 use crate::workload;
@@ -88,13 +88,13 @@ fn parameters(
     rate: Option<u64>,
     clients: Option<u32>,
 ) -> Parameters {
-    let mut case = workload::usual(family, selection.profile, entry);
+    let mut case = workload::usual(family, selection.profile.unwrap_or_default(), entry);
     case.seed = selection.seed.unwrap_or(case.seed);
     case.clients = clients.unwrap_or(case.clients);
     case.raw_samples = selection.user_work.raw_samples;
     if entry.step.is_none() {
         let paired =
-            selection.is_interleaved().then_some(INVENTORY.defaults.interleaved_repetitions);
+            (selection.turns == Turns::Fixed).then_some(INVENTORY.defaults.interleaved_repetitions);
         case.repetitions = selection.repetitions.or(paired).unwrap_or(case.repetitions);
     }
     if case.fault().is_some() {

@@ -6,16 +6,42 @@ use anyhow::{Error, Result, ensure};
 
 use super::bounds::check_bounds;
 use super::cases::{entries, is_custom, variants};
-use super::selection::Selection;
+use super::contender::Contender;
+use super::selection::{Selection, Turns};
 use super::{secrets, settings, user_work};
 use crate::database::{Database, Registry, case_gap, cell_gap, query_gap};
 use crate::model::*;
 use crate::workload;
 
-/// The selected cells, with no runtime chosen yet.
-pub fn select(selection: &Selection, registry: &Registry) -> Result<Vec<PlannedCell>> {
-    let targets = targets(selection, registry)?;
-    let baseline = selection.baseline.as_deref().map(|name| registry.named(name)).transpose()?;
+/// The selected cells of the targets, after those of a stock baseline. No runtime is chosen yet.
+pub fn select(
+    selection: &Selection,
+    targets: &[String],
+    baseline: Option<&str>,
+    registry: &Registry,
+) -> Result<Vec<PlannedCell>> {
+    let all = || registry.all().map(|database| database.name());
+    let names = targets.iter().flat_map(|name| match name.trim().eq_ignore_ascii_case("all") {
+        true => all().collect(),
+        false => vec![name.as_str()],
+    });
+    let contenders = names.map(|name| Contender::of_target(name, registry));
+    let mut contenders = distinct(contenders.collect::<Result<_>>()?, |of| of.name.clone());
+    ensure!(
+        selection.settings.is_empty() || contenders.len() == 1,
+        "settings are of one database, so name one --target"
+    );
+    contenders.iter_mut().for_each(|of| of.settings.extend(selection.settings.clone()));
+    if let Some(stock) = baseline.map(|name| Contender::of_target(name, registry)).transpose()? {
+        contenders.insert(0, Contender { name: stock.name.clone() + BASELINE, ..stock });
+    }
+    cells_of(selection, &contenders)
+}
+
+pub(super) fn cells_of(
+    selection: &Selection,
+    contenders: &[Contender],
+) -> Result<Vec<PlannedCell>> {
     selection.check()?;
     let named = named_cases(selection)?;
 
@@ -25,50 +51,29 @@ pub fn select(selection: &Selection, registry: &Registry) -> Result<Vec<PlannedC
     let work = ordered.into_iter().map(|cell| Ok((cell, cases(selection, cell, &named)?)));
     let work: Vec<_> = work.collect::<Result<_>>()?;
 
-    let mut contenders = Vec::from_iter(baseline.map(|stock| (stock, BASELINE, None)));
-    for target in targets {
-        contenders.push((
-            target,
-            "",
-            settings::tuning(target, selection.settings.iter().cloned().collect())?,
-        ));
-    }
     let mut cells = Vec::new();
-    for (database, suffix, tuning) in contenders {
+    for &Contender { ref name, database, ref version, ref settings, ref setup } in contenders {
+        let tuning = settings::tuning(database, settings.clone())?;
         for (cell, cases) in &work {
             let mut cases = cases.clone();
             if cell.is_gate() && named.is_empty() && query_gap(database).is_none() {
                 cases.retain(|case| case.parameters.schedule == "gate");
             }
-            let target = format!("{}{suffix}", database.name());
+            setup.iter().try_for_each(|path| user_work::attach_setup(path, &mut cases))?;
             cells.push(PlannedCell {
-                target,
+                target: name.clone(),
+                database: (database_of(name, None) != database.name())
+                    .then(|| database.name().into()),
+                version: version.clone(),
                 tuning: tuning.clone(),
                 ..planned(database, cell, cases)?
             });
         }
     }
-    if selection.is_interleaved() {
+    if selection.turns != Turns::None {
         cells.sort_by_key(|planned| work.iter().position(|(cell, _)| **cell == planned.cell));
     }
-    check_company(&cells, selection.is_interleaved()).map(|()| cells)
-}
-
-fn targets<'a>(selection: &Selection, registry: &'a Registry) -> Result<Vec<&'a dyn Database>> {
-    let mut targets = Vec::new();
-    for name in &selection.targets {
-        if name.trim().eq_ignore_ascii_case("all") {
-            targets.extend(registry.all());
-        } else {
-            targets.push(registry.named(name)?);
-        }
-    }
-    let targets = distinct(targets, |target| target.name().into());
-    ensure!(
-        selection.settings.is_empty() || targets.len() == 1,
-        "settings are of one database, so name one --target"
-    );
-    Ok(targets)
+    check_company(&cells, selection.turns != Turns::None).map(|()| cells)
 }
 
 fn named_cases(selection: &Selection) -> Result<Vec<&'static str>> {
@@ -138,7 +143,14 @@ pub(super) fn planned(
         parameters.scripts.iter().try_for_each(secrets::check_scripts)?;
         *gap = case_gap(database, cell.family, parameters);
     }
-    let target = database.name().into();
-    let gap = cell_gap(database, cell);
-    Ok(PlannedCell { target, cell: cell.clone(), runtime: None, gap, tuning: None, cases })
+    Ok(PlannedCell {
+        target: database.name().into(),
+        database: None,
+        version: None,
+        cell: cell.clone(),
+        runtime: None,
+        gap: cell_gap(database, cell),
+        tuning: None,
+        cases,
+    })
 }

@@ -173,8 +173,7 @@ impl Measure {
             seen.push((cell.clone(), profile));
             let selection = Selection {
                 cells: vec![cell.clone()],
-                targets: targets.to_vec(),
-                profile,
+                profile: Some(profile),
                 cases: self.cases.clone(),
                 clients: self.clients.clone(),
                 records: self.records,
@@ -184,7 +183,9 @@ impl Measure {
                 load: load.clone(),
                 ..Selection::default()
             };
-            for cell in select(&selection, registry).with_context(|| cell.to_string())? {
+            for cell in
+                select(&selection, targets, None, registry).with_context(|| cell.to_string())?
+            {
                 entries.push(JobCell::of(cell, further, registry)?);
             }
         }
@@ -200,15 +201,14 @@ impl Gate {
         {
             let selection = Selection {
                 cells: vec!["heavy/rf3".parse().map_err(Error::msg)?],
-                targets: vec![cell.target.clone()],
-                profile: profile(&self.profile).map_err(Error::msg)?,
+                profile: Some(profile(&self.profile).map_err(Error::msg)?),
                 records: self.records,
                 operations: self.operations,
                 clients: self.clients.into_iter().collect(),
                 ..Selection::default()
             };
-            for gate in select(&selection, registry)?.into_iter().filter(|gate| gate.gap.is_none())
-            {
+            let planned = select(&selection, std::slice::from_ref(&cell.target), None, registry)?;
+            for gate in planned.into_iter().filter(|gate| gate.gap.is_none()) {
                 gates.push(JobCell::of(gate, None, registry)?);
             }
         }
@@ -219,7 +219,7 @@ impl Gate {
 
 impl JobCell {
     fn of(cell: PlannedCell, further: Option<Profile>, registry: &Registry) -> Result<JobCell> {
-        let image = registry.named(&cell.target)?.topology().map(|nodes| nodes.image());
+        let image = registry.lock_of(&cell)?.map(|lock| lock.name);
         Ok(JobCell { image: image.filter(|_| cell.gap.is_none()), cell, further })
     }
 

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::cases::is_custom;
 use super::cells::{check_company, distinct, planned};
+use super::contender::check_name;
 use super::{settings, user_work};
 use crate::database::Registry;
 use crate::model::*;
@@ -51,8 +52,9 @@ fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
     if let Some(recorded) = &cell.tuning {
         settings::tuning(database, recorded.settings.clone())?;
     }
-    let checked = planned(database, &cell.cell, cell.cases.clone())?;
-    Ok(PlannedCell { target: cell.target.clone(), tuning: cell.tuning.clone(), ..checked })
+    check_name(&cell.target)?;
+    let PlannedCell { gap, cases, .. } = planned(database, &cell.cell, cell.cases.clone())?;
+    Ok(PlannedCell { gap, cases, runtime: None, ..cell.clone() })
 }
 
 fn check_case(cell: &Cell, PlannedCase { case, parameters, .. }: &PlannedCase) -> Result<()> {

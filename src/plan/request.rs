@@ -1,5 +1,6 @@
 //! What is asked for, until it becomes a plan.
 
+use super::sources::Sources;
 use crate::evidence::now;
 use crate::model::{FORMAT, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance};
 use crate::runtime::random_hex;
@@ -12,6 +13,16 @@ pub struct Request {
     pub label: Option<String>,
     pub job: Option<Job>,
     pub interleaved: bool,
+    pub sources: Sources,
+    pub runtime: RuntimeChoice,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum RuntimeChoice {
+    #[default]
+    Auto,
+    Docker,
+    Process,
 }
 
 pub struct RunId {
@@ -29,7 +40,7 @@ impl RunId {
 
 impl Request {
     pub fn into_plan(self, id: RunId, provenance: Provenance) -> Plan {
-        let Request { cells, limits, label, job, interleaved } = self;
+        let Request { cells, limits, label, job, interleaved, .. } = self;
         Plan {
             format: FORMAT,
             run: id.name,

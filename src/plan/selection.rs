@@ -14,19 +14,10 @@ use crate::model::{Cell, Family, INVENTORY, Profile};
 pub struct Selection {
     /// A family, such as doc, or doc/rf3 for three nodes; `dbassay list` shows them
     #[arg(long = "cell", value_name = "FAMILY[/rf3]", value_delimiter = ',')]
-    #[arg(required_unless_present_any = ["plan", "job", "scripts", "workloads"])]
     pub cells: Vec<Cell>,
-    /// The databases to measure, one after another, or `all`
-    #[arg(
-        long = "target",
-        value_name = "NAME,…",
-        default_value = "postgres",
-        value_delimiter = ','
-    )]
-    pub targets: Vec<String>,
-    /// How much: smoke, standard or full
-    #[arg(long, default_value = "standard", value_parser = profile)]
-    pub profile: Profile,
+    /// How much: smoke, standard or full [default: standard]
+    #[arg(long, value_parser = profile)]
+    pub profile: Option<Profile>,
     /// Only these cases
     #[arg(long = "case", value_name = "NAME,…", value_delimiter = ',')]
     pub cases: Vec<String>,
@@ -47,22 +38,27 @@ pub struct Selection {
     /// Decides the records and their order [default: 1729]
     #[arg(long, value_name = "N", value_parser = number::<u64>)]
     pub seed: Option<u64>,
-    /// Let the targets take turns, and report paired ratios to the first
-    #[arg(long, conflicts_with = "url", help_heading = "Comparing")]
-    pub interleave: bool,
-    /// Take turns with this stock target, and report paired ratios to it
-    #[arg(long, value_name = "TARGET", conflicts_with = "url", help_heading = "Comparing")]
-    pub baseline: Option<String>,
     /// A server setting, which marks the results as tuned; may be repeated
-    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = pair, conflicts_with = "url")]
+    #[arg(long = "set", value_name = "NAME=VALUE", value_parser = pair)]
     #[arg(help_heading = "Comparing")]
     pub settings: Vec<(String, String)>,
     #[command(flatten)]
     pub user_work: UserWork,
+    #[arg(skip)]
+    pub turns: Turns,
+}
+
+/// Whether the targets take turns.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Turns {
+    #[default]
+    None,
+    /// For a number of repetitions.
+    Fixed,
 }
 
 #[derive(Args, Clone, Default, PartialEq)]
-#[group(conflicts_with_all = ["plan", "job"])]
+#[group(id = "load")]
 #[command(next_help_heading = "The load")]
 pub struct LoadOptions {
     /// Run each case, or each rate, for this long, such as 15min
@@ -80,7 +76,7 @@ pub struct LoadOptions {
 }
 
 #[derive(Args, Default)]
-#[group(id = "user_work", conflicts_with_all = ["plan", "job"])]
+#[group(id = "user_work")]
 #[command(next_help_heading = "Your own work")]
 pub struct UserWork {
     /// A pgbench script for sql, or for workflow, which is published with the results; may be repeated
@@ -143,10 +139,6 @@ impl UserWork {
 }
 
 impl Selection {
-    pub fn is_interleaved(&self) -> bool {
-        self.interleave || self.baseline.is_some()
-    }
-
     fn has(&self, family: Family) -> bool {
         self.cells.iter().any(|cell| cell.family == family)
     }

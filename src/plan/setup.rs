@@ -1,46 +1,21 @@
 //! What this machine offers a plan, settled before anything starts.
 
+use std::collections::BTreeMap;
 use std::env;
+use std::mem::take;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use clap::Args;
 use futures_util::future::try_join_all;
 
 use super::limits::Shares;
 use super::programs::Programs;
+use super::request::{Request, RuntimeChoice};
+use super::sources::{ServerOptions, Source, Sources};
 use crate::database::{Endpoints, Registry, ask_for_gaps};
 use crate::evidence::{Bundle, machine};
-use crate::image::Lock;
-use crate::model::{FaultKind, Gap, LimitOptions, Machine, Mode, PlannedCell};
+use crate::model::{FaultKind, Gap, Machine, Mode, PlannedCell};
 use crate::runtime::{Engine, EngineUrl, Network, cache_folder, cpus};
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum RuntimeChoice {
-    Auto,
-    Docker,
-    Process,
-}
-
-/// Where the servers come from and where they run, as the user said it.
-#[derive(Args)]
-pub struct ServerOptions {
-    /// Measure a server that is already running
-    #[arg(long, conflicts_with_all = ["runtime", "data_dir", "server_cpus", "memory"])]
-    pub url: Option<String>,
-    /// Run your own build of the server, from this folder or its bin
-    #[arg(long, value_name = "DIR", conflicts_with_all = ["url", "image", "engines"])]
-    pub programs: Option<PathBuf>,
-    /// Run your own image of the server, which Docker must have
-    #[arg(long, value_name = "REF", conflicts_with = "url")]
-    pub image: Option<String>,
-    /// A Docker engine for one node: unix://, tcp:// with TLS, or ssh://. Give it for each node
-    #[arg(long = "engine", value_name = "URL", conflicts_with_all = ["url", "data_dir", "server_cpus"])]
-    pub engines: Vec<EngineUrl>,
-    /// Keep the databases' files under this folder [default: Docker volumes, or /var/tmp]
-    #[arg(long, value_name = "DIR")]
-    pub data_dir: Option<PathBuf>,
-}
 
 pub struct Setup<'a> {
     pub registry: &'a Registry,
@@ -48,7 +23,9 @@ pub struct Setup<'a> {
     pub machine: Machine,
     pub shares: Shares,
     pub options: ServerOptions,
-    pub programs: Option<Programs>,
+    pub sources: Sources,
+    /// By target.
+    pub programs: BTreeMap<String, Programs>,
     /// This host's, or one for each node. Empty without Docker.
     pub engines: Vec<Engine>,
 }
@@ -57,8 +34,7 @@ impl<'a> Setup<'a> {
     /// Fails only on bad input, and reaches no engine or server.
     pub fn new(
         registry: &'a Registry,
-        cells: &mut [PlannedCell],
-        limits: &LimitOptions,
+        Request { cells, limits, sources, .. }: &mut Request,
         options: ServerOptions,
     ) -> Result<Setup<'a>> {
         let machine = machine()?;
@@ -75,84 +51,69 @@ impl<'a> Setup<'a> {
             options.engines.is_empty() || cells.iter().any(has_nodes),
             "an embedded database has no node for an --engine"
         );
-        for cell in cells.iter() {
-            let database = registry.named(cell.database())?;
-            if let Some(url) = &options.url {
-                ensure!(
-                    cell.target == cells[0].target,
-                    "--url is one server, so name one --target"
-                );
-                ensure!(
-                    cell.tuning.is_none(),
-                    "dbassay never changes a server that it did not start"
-                );
-                database.check_url(url)?;
-            } else if let Some((bundle, topology)) = bundle.as_ref().zip(database.topology())
-                && cell.gap.is_none()
-                && (options.image.is_none() || cell.is_baseline())
-            {
-                bundle.image(&Lock::named(topology.image())?)?;
-            }
-        }
-        let shares = Shares::of(limits, &cpus::cores()?, machine.memory_bytes)?;
         let mut setup = Setup {
             registry,
             bundle,
+            shares: Shares::of(limits, &cpus::cores()?, machine.memory_bytes)?,
             machine,
-            shares,
+            sources: options.sources(cells, take(sources))?,
             options,
-            programs: None,
+            programs: BTreeMap::new(),
             engines: Vec::new(),
         };
-        setup.take_own_build(cells)?;
+        cells.iter_mut().try_for_each(|cell| setup.take_source(cell))?;
         Ok(setup)
     }
 
+    /// Set where the target is a server of the user's.
+    pub fn url(&self, target: &str) -> Option<Endpoints> {
+        self.sources.get(target)?.url.clone().map(Endpoints::Url)
+    }
+
+    pub fn has_image(&self) -> bool {
+        self.sources.values().any(|source| source.image.is_some())
+    }
+
     /// A recorded plan names its build by hash, and must be given the same again.
-    fn take_own_build(&mut self, cells: &mut [PlannedCell]) -> Result<()> {
-        let ServerOptions { programs, image, .. } = &self.options;
-        let cells: Vec<_> = cells.iter_mut().filter(|cell| !cell.is_baseline()).collect();
-        let Some(first) = cells.first() else { return Ok(()) };
-        let database = self.registry.named(first.database())?;
-        let recorded = || cells.iter().filter_map(|cell| cell.tuning.as_ref());
-        let hashes: Vec<_> = recorded().filter_map(|own| own.programs_sha256.clone()).collect();
-        ensure!(
-            hashes.is_empty() || programs.is_some(),
-            "the run used its publisher's build; name it with --programs"
-        );
-        ensure!(
-            recorded().all(|own| own.image_id.is_none()) || image.is_some(),
-            "the run used its publisher's image; name it with --image"
-        );
-        if programs.is_some() || image.is_some() {
+    fn take_source(&mut self, cell: &mut PlannedCell) -> Result<()> {
+        let database = self.registry.named(cell.database())?;
+        let Source { url, programs, image } =
+            self.sources.get(&cell.target).cloned().unwrap_or_default();
+        if let Some(url) = url {
+            return database.check_url(&url);
+        }
+        let Some(lock) = self.registry.lock_of(cell)? else {
             ensure!(
-                cells.iter().all(|cell| cell.target == first.target),
-                "a build is of one database, so name one --target"
-            );
-            ensure!(
-                database.topology().is_some(),
+                programs.is_none() && image.is_none(),
                 "{} is embedded, and has no server to replace",
-                first.target
+                cell.database()
             );
+            return Ok(());
+        };
+        if let Some(bundle) = self.bundle.as_ref().filter(|_| cell.gap.is_none() && image.is_none())
+        {
+            bundle.image(&lock)?;
         }
         let Some(folder) = programs else { return Ok(()) };
-        let own = Programs::open(folder, database)
-            .with_context(|| format!("cannot use --programs {}", folder.display()))?;
-        ensure!(
-            hashes.iter().all(|hash| *hash == own.sha256),
-            "--programs is not the build that the run used"
-        );
-        for tuning in cells.into_iter().map(|cell| cell.tuning.get_or_insert_default()) {
-            tuning.programs_sha256 = Some(own.sha256.clone());
-            tuning.programs_store_path = own.store_path.clone();
+        if !self.programs.contains_key(&cell.target) {
+            let own = Programs::open(&folder, database)
+                .with_context(|| format!("cannot use --programs {}", folder.display()))?;
+            self.programs.insert(cell.target.clone(), own);
         }
-        self.programs = Some(own);
+        let own = &self.programs[&cell.target];
+        let tuning = cell.tuning.get_or_insert_default();
+        ensure!(
+            *tuning.programs_sha256.get_or_insert_with(|| own.sha256.clone()) == own.sha256,
+            "--programs is not the build that the run used for {}",
+            cell.target
+        );
+        tuning.programs_store_path.clone_from(&own.store_path);
         Ok(())
     }
 
     /// The user's names that a server's log or an error may hold, with what stands in for each.
     pub fn names(&self) -> Vec<(String, &'static str)> {
-        let ServerOptions { data_dir, programs, engines, .. } = &self.options;
+        let ServerOptions { data_dir, engines, .. } = &self.options;
         let own_host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let short_host = own_host.split('.').next().map(String::from);
         let hosts = engines.iter().flat_map(EngineUrl::names).chain(short_host).chain([own_host]);
@@ -163,9 +124,9 @@ impl<'a> Setup<'a> {
             cache_folder().ok(),
             env::var_os("TMPDIR").map(PathBuf::from),
             data_dir.clone(),
-            programs.clone(),
         ];
-        let folders = folders.into_iter().flatten();
+        let programs = self.sources.values().map(|source| source.programs.clone());
+        let folders = folders.into_iter().chain(programs).flatten();
         let folders = folders.flat_map(|path| [path.canonicalize(), std::path::absolute(path)]);
         let folders = folders.flatten().map(|path| (path.display().to_string(), "[folder]"));
         let hosts = hosts.filter(|host| host != "localhost").map(|host| (host, "[host]"));
@@ -174,11 +135,12 @@ impl<'a> Setup<'a> {
 
     /// Gives each cell its runtime, and the gaps that follow from that.
     pub async fn place(&mut self, cells: &mut [PlannedCell], choice: RuntimeChoice) -> Result<()> {
-        let mut for_servers = self.options.url.is_some().then_some(Mode::Url);
+        let mut for_servers = None;
         for cell in cells {
             let database = self.registry.named(cell.database())?;
-            if let Some(endpoints) = self.options.url.clone().map(Endpoints::Url) {
-                ask_for_gaps(database, &endpoints, cell).await?;
+            let url = self.url(&cell.target);
+            if let Some(endpoints) = &url {
+                ask_for_gaps(database, endpoints, cell).await?;
             }
             let shares_loopback =
                 database.topology().is_some_and(|nodes| nodes.network() == Network::SharedLoopback);
@@ -187,9 +149,7 @@ impl<'a> Setup<'a> {
                 && !self.options.engines.is_empty()
             {
                 true => Some("its nodes must share one network namespace, and so one host"),
-                false => self
-                    .options
-                    .url
+                false => url
                     .as_ref()
                     .filter(|_| cell.cell.is_fault())
                     .map(|_| "a server that dbassay did not start is never killed"),
@@ -199,7 +159,7 @@ impl<'a> Setup<'a> {
                 continue;
             }
             let mode = match (database.topology(), for_servers) {
-                (_, Some(Mode::Url)) => Mode::Url,
+                _ if url.is_some() => Mode::Url,
                 (None, _) => Mode::Embedded,
                 (Some(_), Some(mode)) => mode,
                 (Some(_), None) => *for_servers.insert(self.choose(choice).await?),
@@ -211,7 +171,8 @@ impl<'a> Setup<'a> {
                 case.gap
                     .get_or_insert(Gap::unavailable("only a container can be cut off; use Docker"));
             }
-            if let Some(reference) = self.options.image.as_ref().filter(|_| !cell.is_baseline()) {
+            if let Some(reference) = self.sources.get(&cell.target).and_then(|of| of.image.as_ref())
+            {
                 for engine in &self.engines {
                     let id = engine.image_id(reference).await?;
                     let earlier =
@@ -229,7 +190,7 @@ impl<'a> Setup<'a> {
 
     async fn choose(&mut self, choice: RuntimeChoice) -> Result<Mode> {
         const VM: &str = "a bundle runs servers only in Docker; without it, use `nix run .#vm` with the same arguments";
-        let ServerOptions { image, engines, .. } = &self.options;
+        let engines = &self.options.engines;
         if !engines.is_empty() {
             self.engines =
                 try_join_all((1..).zip(engines).map(|(number, url)| url.connect(number))).await?;
@@ -237,7 +198,8 @@ impl<'a> Setup<'a> {
         }
         // Any other build than Nix's is likely to need this host's libraries.
         let needs_host = self.bundle.is_none()
-            && self.programs.as_ref().is_some_and(|own| own.store_path.is_none());
+            && !self.has_image()
+            && self.programs.values().any(|own| own.store_path.is_none());
         if choice == RuntimeChoice::Process || choice == RuntimeChoice::Auto && needs_host {
             ensure!(self.bundle.is_none(), VM);
             return Ok(Mode::Process);
@@ -248,7 +210,7 @@ impl<'a> Setup<'a> {
                 Ok(Mode::Docker)
             }
             Err(error) if self.bundle.is_some() => bail!("{error:#}; {VM}"),
-            Err(error) if choice == RuntimeChoice::Auto && image.is_none() => {
+            Err(error) if choice == RuntimeChoice::Auto && !self.has_image() => {
                 tracing::info!("using local processes, because {error:#}");
                 Ok(Mode::Process)
             }

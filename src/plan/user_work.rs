@@ -59,6 +59,15 @@ pub fn attach(selection: &Selection, family: Family, cases: &mut Vec<PlannedCase
     Ok(())
 }
 
+/// A contender's own, in place of the one that all have.
+pub fn attach_setup(path: &Path, cases: &mut [PlannedCase]) -> Result<()> {
+    let setup = read_script(path, 1)?;
+    for scripts in cases.iter_mut().filter_map(|case| case.parameters.scripts.as_mut()) {
+        scripts.setup = Some(setup.clone());
+    }
+    Ok(())
+}
+
 fn read(path: &Path) -> Result<String> {
     let text = read_small(path).with_context(|| format!("cannot read {}", path.display()))?;
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))

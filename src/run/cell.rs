@@ -13,7 +13,6 @@ use crate::deploy::{
     Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, watch,
 };
 use crate::evidence::{Folder, now};
-use crate::image::Lock;
 use crate::measure::cpu_quota;
 use crate::model::*;
 use crate::runtime::cpus::{self, Pinned};
@@ -50,6 +49,7 @@ impl<'a> CellRun<'a> {
             run: plan.run.clone(),
             cell: cell.cell.clone(),
             target: cell.target.clone(),
+            database: cell.database.clone(),
             runtime: cell.runtime,
             provenance: plan.provenance.clone(),
             machine: run.setup.machine.clone(),
@@ -126,7 +126,7 @@ impl<'a> CellRun<'a> {
         let started = Instant::now();
         date(&mut self.record.started_at);
         if deployment.started.is_none() {
-            deployment.start(run, database, needs, &mut self.record).await?;
+            deployment.start(run, cell, needs, &mut self.record).await?;
         }
         let (endpoints, first) = deployment.started.as_mut().context("no database")?;
         let started_at = take(&mut self.record.started_at);
@@ -241,7 +241,7 @@ impl<'a> CellRun<'a> {
         // What a fault did to the servers is no news.
         let is_fault = result.parameters.fault().is_some();
         // Its figures must not stand under the hash of other programs, even after a signal.
-        let mut outcome = deployed.deployment.check_build(self.run).and(measured);
+        let mut outcome = deployed.deployment.check_build(self.run, self.cell).and(measured);
         if deployed.doubt.get().is_some_and(|why| guarantee::doubt(&mut self.record, why)) {
             // Before the case, which must never stand beside a stronger guarantee than it had.
             self.save_record(&[])?;
@@ -318,9 +318,8 @@ impl<'a> CellRun<'a> {
             folder
                 .write_log(&format!("{}/logs/{}.log", self.cell.folder(), node_name(node)), log)?;
         }
-        let topology = self.run.setup.registry.named(self.cell.database())?.topology();
-        if let Some(topology) = topology.filter(|_| self.record.provenance.lock_sha256.is_some()) {
-            folder.add_lock(&Lock::named(topology.image())?)?;
+        if self.record.provenance.lock_sha256.is_some() {
+            folder.add_lock(&self.run.setup.registry.lock_of(self.cell)?.context("no lock")?)?;
         }
         judge::withhold_timings(&mut self.record);
         folder.sign(&self.cell.record_path(), &self.record)

@@ -10,6 +10,12 @@ use crate::model::{BASELINE, CellRecord, Durability, Mode, ReplicaSet, Replicas,
 
 /// By the rules of the method that wrote the record. The error names the field.
 pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> {
+    let namesake = record.target.trim_end_matches(BASELINE).to_lowercase();
+    let namesake = namesake.split('@').next().unwrap_or_default();
+    ensure!(
+        namesake == record.database() || best_durability(namesake, 0).is_none(),
+        "its `database` is not the one that its target is named after"
+    );
     let Some(stated) = &record.guarantees else {
         ensure!(record.server.is_none(), "has a server, but its `guarantees` are null or missing");
         return Ok(());
@@ -19,7 +25,7 @@ pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> 
     // Only a user's server can have more nodes than its cell.
     let is_alone = members < 2 || record.cell.nodes < 2 && record.runtime != Some(Mode::Url);
     ensure!(!(is_alone && write.is_replicated()), "`guarantees.write` is {write} on one node");
-    let Some(best) = best_durability(record.target.trim_end_matches(BASELINE), members) else {
+    let Some(best) = best_durability(record.database(), members) else {
         return Ok(());
     };
     if method_version < 3 {

@@ -1,0 +1,52 @@
+//! One of the servers that a run measures: a database, set up in one way.
+
+use std::path::PathBuf;
+
+use anyhow::{Result, ensure};
+
+use crate::database::{Database, Registry, Settings};
+
+const LONGEST_NAME: usize = 60;
+
+#[derive(Clone)]
+pub struct Contender<'a> {
+    /// The target of its cells.
+    pub name: String,
+    pub database: &'a dyn Database,
+    pub version: Option<String>,
+    pub settings: Settings,
+    /// In place of the set-up script of the others.
+    pub setup: Option<PathBuf>,
+}
+
+impl<'a> Contender<'a> {
+    /// The stock server, from `postgres` or `postgres@17`.
+    pub fn of_target(typed: &str, registry: &'a Registry) -> Result<Contender<'a>> {
+        // Anything else with an @ in it may be a connection string, and is not repeated.
+        let is_version = |text: &str| text.trim().split('.').all(|n| n.parse::<u32>().is_ok());
+        let pinned = typed.rsplit_once('@').filter(|(name, version)| {
+            is_version(version) && name.trim().chars().all(char::is_alphanumeric)
+        });
+        let database = registry.named(pinned.map_or(typed, |(name, _)| name))?;
+        let version = pinned.map(|(_, version)| version.trim().to_owned());
+        ensure!(version.iter().all(|version| version.len() <= 20), "that is no version");
+        let suffix = version.iter().map(|version| format!("@{version}")).collect::<String>();
+        let name = format!("{}{suffix}", database.name());
+        Ok(Contender { name, database, version, settings: Settings::new(), setup: None })
+    }
+}
+
+/// A target's name is also that of its folder, beside the run's own files.
+pub fn check_name(name: &str) -> Result<()> {
+    let lower = name.to_lowercase();
+    let is_taken = ["images", "scripts", "progress"].contains(&lower.as_str())
+        || [".json", ".sig", ".pub", ".next"].iter().any(|end| lower.ends_with(end));
+    ensure!(
+        name.len() <= LONGEST_NAME
+            && name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || " @._=+-".contains(c)),
+        "a name begins with a letter or a digit, and has up to {LONGEST_NAME} of those, spaces and @._=+-"
+    );
+    ensure!(!is_taken, "a run has a file of its own with a name like {name}");
+    Ok(())
+}
