@@ -7,6 +7,8 @@ use crate::model::{CellRecord, Flag, Host, Mode, Parameters, Profile, Summary, W
 /// Disks whose flush rates differ by more than this factor are named.
 const OTHER_DISK: f64 = 1.5;
 
+const SCRIPTS: &str = "scripts or properties";
+
 /// Why a figure gets no verdict.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caveat {
@@ -37,12 +39,38 @@ impl From<Difference> for Caveat {
 /// How the conditions and the work of `a` differ from those of `b`.
 pub fn differences(a: &RunPart, b: &RunPart) -> Vec<Caveat> {
     let all = unequal(a.record, b.record).into_iter().chain(other_work(a, b));
-    let indexes = match (a.keeps_indexes, b.keeps_indexes) {
+    all.map(Caveat::from).chain(other_indexes(a, b)).collect()
+}
+
+fn other_indexes(a: &RunPart, b: &RunPart) -> Option<Caveat> {
+    match (a.keeps_indexes, b.keeps_indexes) {
         (true, false) => Some(Caveat::new("more indexes", "its writes keep up secondary ones")),
         (false, true) => Some(Caveat::new("fewer indexes", "its writes keep up no secondary ones")),
         _ => None,
+    }
+}
+
+/// The same for contenders, whose scripts differ by choice: first where guarantees, limits or indexes are
+/// known to differ, which bars a verdict, and then the rest.
+pub fn contenders_differences(a: &RunPart, b: &RunPart) -> [Vec<Caveat>; 2] {
+    let has_url = [a, b].iter().any(|part| part.record.runtime == Some(Mode::Url));
+    let all = unequal(a.record, b.record).into_iter().chain(other_work(a, b));
+    let is_limit = |found: &Difference| {
+        ["client CPUs", "client CPU quota", "server CPUs", "memory limit"].contains(&found.what)
     };
-    all.map(Caveat::from).chain(indexes).collect()
+    // What a server of the user's runs on is unknown, and has a caveat of its own.
+    let is_unseen = |found: &Difference| {
+        has_url && (is_limit(found) || ["runtime", "filesystem"].contains(&found.what))
+    };
+    let (bars, others): (Vec<_>, Vec<_>) = all
+        .filter(|found| found.what != SCRIPTS && !is_unseen(found))
+        .partition(|found| match found.what {
+            "write guarantee" => !found.values.contains(&WriteGuarantee::Unknown.to_string()),
+            "unconfirmed writes" | "read consistency" => true,
+            _ => is_limit(found),
+        });
+    let bars = bars.into_iter().map(Caveat::from).chain(other_indexes(a, b));
+    [bars.collect(), others.into_iter().map(Caveat::from).collect()]
 }
 
 /// Kernels reserve slightly different amounts of the same memory.
@@ -109,9 +137,10 @@ fn other_work(a: &RunPart, b: &RunPart) -> impl Iterator<Item = Difference> {
         Difference::of("operations", a.operations, b.operations),
         Difference::of("clients", a.clients, b.clients),
         Difference::of("lane", a.lane, b.lane),
+        Difference::of("warm-up in µs", a.warmup_us, b.warmup_us),
         Difference::of("seed", a.seed, b.seed),
         Difference::of("duration in µs", duration(a), duration(b)),
-        Difference::of("scripts or properties", hash(a), hash(b)),
+        Difference::of(SCRIPTS, hash(a), hash(b)),
         Difference::of("rate", a.pace.map(|p| p.rate), b.pace.map(|p| p.rate)),
         Difference::of("backlog in µs", a.pace.map(|p| p.backlog_us), b.pace.map(|p| p.backlog_us)),
         Difference::of("p99 limit in µs", limit(a), limit(b)),
@@ -162,7 +191,11 @@ pub fn open_loop_caveats(parameters: &Parameters, summary: &Summary) -> Vec<Cave
     let lags = open.lag_us.p99 > summary.all.latency_us.p99 / 4;
     let few = summary.all.latency_us.few_samples.iter().any(|few| few == "p99");
     let all = [
-        (parameters.is_search(), "one search", "another search may end in another bracket"),
+        (
+            parameters.is_search() && !parameters.rounds,
+            "one search",
+            "another search may end in another bracket",
+        ),
         (!open.sustained, "not sustained", "the answers fell behind the arrivals"),
         (lags, "harness lag", "at p99 it is over a quarter of the latency"),
         (few, "few samples", "fewer than ten lie beyond its p99; raise --duration"),

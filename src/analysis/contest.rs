@@ -91,8 +91,9 @@ impl<'a> Contest<'a> {
                 may_be_outrun,
                 caveats: if is_aside { matrix.caveats(row, &groups) } else { Vec::new() },
                 lead: matrix.lead(row).map(|(over, least)| (names[over].clone(), least)),
-                against_baseline: baseline
-                    .map(|a| (names[a].clone(), matrix.pairs[a][row].clone())),
+                against_baseline: baseline.and_then(|a| {
+                    Some((names[a].clone(), Comparison::head_to_head(&entries[a], entry)?))
+                }),
                 entry: entry.clone(),
             });
         }

@@ -87,6 +87,19 @@ impl Entry<'_> {
         self.mean(|r| of_nodes(r, |node| Some(node.disk_written_bytes? as f64)))
     }
 
+    /// What the nodes' files took after the load.
+    pub fn stored_bytes(&self) -> Option<f64> {
+        let first = self.repetitions().find_map(|repetition| repetition.stored_bytes);
+        first.filter(|_| self.result().status == Status::Qualified).map(|bytes| bytes as f64)
+    }
+
+    /// With the building of indexes, and whatever the server then had left to do.
+    pub fn load_seconds(&self) -> Option<f64> {
+        self.mean(|r| {
+            Some(r.seconds.load? + r.seconds.index.unwrap_or(0.0) + r.seconds.settle.unwrap_or(0.0))
+        })
+    }
+
     pub fn faults(&self) -> impl Iterator<Item = &Fault> {
         self.repetitions().filter_map(|repetition| repetition.fault.as_ref())
     }

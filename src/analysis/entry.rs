@@ -26,6 +26,8 @@ pub struct Entry<'a> {
     pub(super) speed: Option<Spread>,
     /// The same in each repetition.
     pub(super) speeds: Vec<f64>,
+    /// Of each repetition, in microseconds.
+    pub(super) p99s: Vec<f64>,
 }
 
 /// Across all repetitions.
@@ -79,6 +81,8 @@ fn may_pool(first: &RunPart, other: &RunPart) -> bool {
         && first.record.runtime != Some(Mode::Url)
         // Each search has a bracket of its own.
         && a.search.is_none()
+        // Its intervals allow for how that one run came to stop.
+        && !a.parameters.rounds
         && first.record.tuning == other.record.tuning
         && caveats(first) == caveats(other)
         && differences(first, other).is_empty()
@@ -91,6 +95,13 @@ impl<'a> Entry<'a> {
         parts.map(|part| Entry::new(vec![part], part.result.summary.clone())).collect()
     }
 
+    /// Those of one run, which need not have ended.
+    pub fn of_run(plan: &'a Plan, cells: &'a [(CellRecord, Vec<CaseResult>)]) -> Vec<Entry<'a>> {
+        let mut entries: Vec<Entry> = cells.iter().flat_map(Entry::of_cell).collect();
+        entries.iter_mut().for_each(|entry| entry.parts[0].turns = Turns::of(plan));
+        entries
+    }
+
     fn new(parts: Vec<RunPart<'a>>, summary: Option<Summary>) -> Entry<'a> {
         let mut entry = Entry { parts, ..Entry::default() };
         let Some(summary) = summary else { return entry };
@@ -101,19 +112,16 @@ impl<'a> Entry<'a> {
         }
         entry.caveats = open_loop_caveats(&entry.result().parameters, &summary);
         entry.caveats.extend(caveats(&entry.parts[0]));
-        if entry.repetitions().count() < 2 {
+        if entry.repetitions().count() < 2 && !entry.result().parameters.rounds {
             let single = Caveat::new("one repetition", "it has no interval; pool several runs");
             entry.caveats.push(single);
         }
-        if entry.is_judged_by_p99() {
-            // The p99 is that of the merged histograms, and varies as the repetitions' own do.
-            let each = entry.repetitions().filter_map(|r| Some(latency_of(r).ok()?.p99 as f64));
-            let each: Vec<f64> = each.collect();
-            let p99s = spread(&each);
-            let mean = 1.0 / summary.all.latency_us.p99 as f64;
-            let standard_deviation = p99s.standard_deviation.map(|found| found / p99s.mean * mean);
-            entry.speed = Some(Spread { mean, standard_deviation, ..p99s });
-            entry.speeds = each.into_iter().map(f64::recip).collect();
+        let p99 = |r: &Repetition| Some(latency_of(r).ok()?.p99.max(1) as f64);
+        entry.p99s = entry.repetitions().filter_map(p99).collect();
+        if let Some(tail) = entry.tail_spread().filter(|_| entry.is_judged_by_p99()) {
+            let standard_deviation = tail.standard_deviation.map(|found| found / tail.mean.powi(2));
+            entry.speed = Some(Spread { mean: tail.mean.recip(), standard_deviation, ..tail });
+            entry.speeds = entry.p99s.iter().map(|p99| p99.recip()).collect();
         } else {
             let rate = |r: &Repetition| r.operations.values().filter_map(|o| o.per_second).sum();
             entry.speed = Some(summary.all.per_second);
@@ -121,6 +129,14 @@ impl<'a> Entry<'a> {
         }
         entry.open = summary.open;
         entry
+    }
+
+    /// The p99 is that of the merged histograms, and varies as the repetitions' own do.
+    pub(super) fn tail_spread(&self) -> Option<Spread> {
+        let mean = self.total.as_ref()?.latency.as_ref()?.p99.max(1) as f64;
+        let each = spread(&self.p99s);
+        let standard_deviation = each.standard_deviation.map(|found| found / each.mean * mean);
+        Some(Spread { mean, standard_deviation, ..each })
     }
 
     fn performance(&self, kind: Option<&str>, figures: Option<&Figures>) -> Performance {

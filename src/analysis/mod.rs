@@ -1,5 +1,6 @@
 //! Every figure and verdict that is drawn from results. `report/` only puts them into words.
 
+mod answer;
 mod build;
 mod cohort;
 mod comparison;
@@ -8,19 +9,23 @@ mod contest;
 mod details;
 mod difference;
 mod entry;
+mod gate;
 mod pairs;
 mod part;
 mod ratio;
 mod reproduction;
+mod stopping;
 
+pub use answer::Answer;
 pub use build::{build_differences, command_for};
 pub use cohort::aggregate;
-pub use comparison::Comparison;
+pub use comparison::{Bound, Comparison, Verdict};
 pub use contest::{Contest, Standing, contests, wins};
 pub use details::{Bracket, SweepPoint, TimeSlice, phase_seconds, time_slices};
 pub use difference::{distinct, grouped};
 pub use entry::{Entry, Performance, entries};
-pub use pairs::{CasePair, Threshold, pairs};
+pub use gate::Gate;
+pub use pairs::{CasePair, pairs};
 pub use part::RunPart;
 pub use ratio::Ratio;
-pub use reproduction::{Agreement, Reproduction, Sameness};
+pub use reproduction::{Agreement, ReproducedRatio, Reproduction, Sameness};

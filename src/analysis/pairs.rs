@@ -1,4 +1,4 @@
-//! Two sets of results, case by case, and the threshold that CI puts on the outcome.
+//! Two sets of results, case by case.
 
 use std::collections::BTreeSet;
 
@@ -54,6 +54,16 @@ impl CasePair<'_> {
         self.comparison.as_ref().ok()?.ratio()
     }
 
+    pub fn p99_ratio(&self) -> Option<Ratio> {
+        self.comparison.as_ref().ok()?.p99_ratio()
+    }
+
+    /// The repetitions that both sides have.
+    pub fn rounds(&self) -> usize {
+        let count = |side: &Option<&Entry>| side.map_or(0, |entry| entry.repetitions().count());
+        self.sides.iter().map(count).min().unwrap_or(0)
+    }
+
     pub fn is_paired(&self) -> bool {
         self.comparison.as_ref().is_ok_and(|comparison| comparison.is_paired)
     }
@@ -84,48 +94,12 @@ fn compare(found: &[Vec<&Entry>; 2]) -> Result<Comparison, (Verdict, String)> {
         return Err((Verdict::WithoutBaseline, ending("A", a.result())));
     }
     let b = found[1].first().ok_or((Verdict::Missing, "not in B".into()))?;
-    Comparison::of(a, b).ok_or_else(|| (Verdict::Missing, ending("B", b.result())))
+    Comparison::head_to_head(a, b).ok_or_else(|| (Verdict::Missing, ending("B", b.result())))
 }
 
 fn ending(side: &str, result: &CaseResult) -> String {
     match (result.status, &result.reason) {
         (Status::Qualified, _) | (_, None) => "this case measures no throughput".into(),
         (status, Some(reason)) => format!("{status} in {side}: {reason}"),
-    }
-}
-
-/// Whether B holds up against A. What could not be checked does not pass.
-pub struct Threshold {
-    pub percent: f64,
-    /// Empty if it passed.
-    pub objections: Vec<String>,
-    /// The cases that pass, although their interval reaches beyond the threshold.
-    pub doubts: Vec<String>,
-}
-
-impl Threshold {
-    pub fn of(pairs: &[CasePair], percent: f64) -> Threshold {
-        let least = 1.0 - percent / 100.0;
-        let mut objections = Vec::new();
-        let mut doubts = Vec::new();
-        for pair in pairs {
-            let name = format!("{} {} {}", pair.targets[1], pair.cell, pair.case);
-            let mut object = |why: &str| objections.push(format!("{name} {why}"));
-            match (pair.verdict, pair.ratio().and_then(|ratio| ratio.interval())) {
-                (Verdict::NotComparable, _) => object("is not comparable"),
-                (Verdict::Failed, _) => object("failed"),
-                (Verdict::Missing, _) => object("has a figure only in A"),
-                (Verdict::WithoutBaseline, _) => {}
-                (_, Some([_, high])) if high < least => {
-                    object(&format!("is more than {percent}% slower"))
-                }
-                (_, Some([low, _])) if low >= least => {}
-                _ => doubts.push(name),
-            }
-        }
-        if !pairs.iter().any(|pair| pair.comparison.as_ref().is_ok_and(Comparison::is_fair)) {
-            objections.push("nothing was comparable".into());
-        }
-        Threshold { percent, objections, doubts }
     }
 }

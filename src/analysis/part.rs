@@ -1,7 +1,7 @@
 //! One run's result in one case, with what its cell and its run say about it.
 
 use crate::judge::writes;
-use crate::model::{CaseResult, CellRecord, Plan, Status};
+use crate::model::{CaseResult, CellRecord, Plan, PlannedCase, Status, Versus};
 
 #[derive(Clone, Copy)]
 pub struct RunPart<'a> {
@@ -24,6 +24,7 @@ pub struct Turns<'a> {
     pub baseline: &'a str,
     /// How many verdicts the run has to give.
     pub comparisons: usize,
+    pub versus: Option<&'a Versus>,
 }
 
 impl<'a> RunPart<'a> {
@@ -58,8 +59,10 @@ impl<'a> Turns<'a> {
     pub fn of(plan: &'a Plan) -> Option<Turns<'a>> {
         let baseline = &plan.cells.first().filter(|_| plan.interleaved)?.target;
         let others = plan.cells.iter().filter(|cell| cell.target != *baseline);
-        let compared =
-            others.flat_map(|cell| cell.cases.iter().filter(|case| cell.gap_of(case).is_none()));
-        Some(Turns { baseline, comparisons: compared.count() })
+        let compared = others.flat_map(|cell| {
+            let has_speed = |case: &&PlannedCase| case.parameters.operations > 0;
+            cell.cases.iter().filter(has_speed).filter(|case| cell.gap_of(case).is_none())
+        });
+        Some(Turns { baseline, comparisons: compared.count(), versus: plan.versus.as_ref() })
     }
 }

@@ -7,9 +7,11 @@ use crate::model::Spread;
 pub struct Ratio {
     pub value: f64,
     /// The standard error of its logarithm, with Welch's degrees of freedom, rounded down.
-    error: Option<(f64, usize)>,
+    pub(super) error: Option<(f64, usize)>,
     /// Of its verdict, and of the interval that is shown with it.
     pub confidence: f64,
+    /// A factor by which every round may be off in the same way, and so its interval is wider.
+    pub(super) slack: f64,
 }
 
 impl Ratio {
@@ -21,7 +23,7 @@ impl Ratio {
             let degrees = (a + b).powi(2) / (a * a / a_degrees + b * b / b_degrees);
             ((a + b).sqrt(), ((degrees + 1e-9) as usize).max(1))
         });
-        Ratio { value: top.mean / bottom.mean, error, confidence: 0.95 }
+        Ratio { value: top.mean / bottom.mean, error, confidence: 0.95, slack: 1.0 }
     }
 
     /// From the ratios of repetitions that ran side by side. Each of a run's `comparisons` is
@@ -34,6 +36,24 @@ impl Ratio {
             value: logarithms.mean.exp(),
             error,
             confidence: 1.0 - 0.05 / comparisons.max(1) as f64,
+            slack: 1.0,
+        }
+    }
+
+    /// The same where the rounds so far decided when to stop. Whoever looks after each round gets
+    /// another chance of a false alarm each time, so the chance shrinks with the rounds.
+    pub fn of_rounds(ratios: &[f64], comparisons: usize) -> Ratio {
+        Ratio::paired(ratios.iter().copied(), comparisons * ratios.len())
+    }
+
+    /// What `of_rounds` would give after so many in all, if they went on as they have.
+    pub fn projected(self, rounds: usize) -> Ratio {
+        let Some((error, degrees)) = self.error else { return self };
+        let share = (degrees + 1) as f64 / rounds as f64;
+        Ratio {
+            error: Some((error * share.sqrt(), rounds - 1)),
+            confidence: 1.0 - (1.0 - self.confidence) * share,
+            ..self
         }
     }
 
@@ -48,7 +68,7 @@ impl Ratio {
 
     pub fn interval_at(&self, confidence: f64) -> Option<[f64; 2]> {
         let (error, degrees) = self.error?;
-        let factor = (student_t(confidence, degrees) * error).exp();
+        let factor = (student_t(confidence, degrees) * error).exp() * self.slack;
         Some([self.value / factor, self.value * factor])
     }
 

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::answer::Answer;
 use super::build::build_differences;
 use super::comparison::Comparison;
 use super::conditions::{noteworthy, unequal};
 use super::entry::Entry;
+use super::pairs::CasePair;
 use super::ratio::Ratio;
 use crate::evidence::Verified;
 use crate::model::{Repetition, Status, vocabulary};
@@ -38,6 +40,8 @@ vocabulary! {
 
 pub struct Reproduction {
     pub cases: Vec<ReproducedCase>,
+    /// Of a run of `versus`.
+    pub ratios: Vec<ReproducedRatio>,
     /// How the machines and their conditions differ.
     pub differences: BTreeSet<String>,
     pub verdict: Agreement,
@@ -51,6 +55,15 @@ pub struct ReproducedCase {
     pub ratio: Option<Ratio>,
     pub verdict: Agreement,
     pub reason: Option<String>,
+}
+
+/// A contender against its baseline.
+pub struct ReproducedRatio {
+    pub name: String,
+    /// Then and now.
+    pub ratios: [Option<Ratio>; 2],
+    pub verdict: Agreement,
+    pub reason: Option<&'static str>,
 }
 
 impl Reproduction {
@@ -83,7 +96,56 @@ impl Reproduction {
             _ => Agreement::NotComparable,
         };
         let differences = differences.iter().map(|found| found.then_and_now()).collect();
-        Reproduction { cases, differences, verdict }
+        let mut found = Reproduction { cases, ratios: Vec::new(), differences, verdict };
+        found.hold_to_ratios(original, again, same_build);
+        found
+    }
+
+    /// What a run of `versus` claims is its ratios, so they take the place of its speeds.
+    fn hold_to_ratios(&mut self, original: &Verified, again: &Verified, same_build: bool) {
+        let [then, now] = [original, again].map(|run| Entry::of_run(&run.plan, &run.cells));
+        let answers = Answer::of(&original.plan, &then).zip(Answer::of(&again.plan, &now));
+        let Some((then, now)) = answers else { return };
+        let pairs = then.pairs.iter().zip(&now.pairs).filter(|(then, _)| then.comparison.is_ok());
+        self.ratios = pairs.map(|(then, now)| ReproducedRatio::of(then, now, same_build)).collect();
+        let is_other_work = |case: &ReproducedCase| {
+            case.work.is_some_and(|work| work.contains(&Sameness::Different))
+        };
+        let any = |verdict| self.ratios.iter().any(|ratio| ratio.verdict == verdict);
+        self.verdict = if any(Agreement::Inconsistent) || self.cases.iter().any(is_other_work) {
+            Agreement::Inconsistent
+        } else if any(Agreement::NotComparable) || self.ratios.is_empty() {
+            Agreement::NotComparable
+        } else {
+            Agreement::Consistent
+        };
+    }
+}
+
+impl ReproducedRatio {
+    fn of(then: &CasePair, now: &CasePair, same_build: bool) -> ReproducedRatio {
+        let ratios = [then.ratio(), now.ratio()];
+        let mut sides = then.sides.iter().zip(now.sides).filter_map(|(a, b)| a.zip(b));
+        let is_elsewhere = sides.any(|(a, b)| !unequal(a.record(), b.record()).is_empty());
+        let is_open = |pair: &CasePair| pair.comparison.as_ref().ok().map(Comparison::is_open);
+        let open = |why| (Agreement::NotComparable, Some(why));
+        let (verdict, reason) = match ratios.map(|ratio| ratio?.interval()) {
+            [None, _] | [_, None] => open("one has no interval"),
+            _ if is_elsewhere => open("other conditions"),
+            _ if !same_build => open("another build"),
+            _ if is_open(then) != is_open(now) => open("the client was the limit in only one"),
+            [Some([a_low, a_high]), Some([b_low, b_high])] => {
+                let gap = (a_low / b_high).max(b_low / a_high);
+                let width = (a_high / a_low).max(b_high / b_low).sqrt();
+                match gap {
+                    _ if gap > TOLERANCE => (Agreement::Inconsistent, Some("another ratio")),
+                    _ if width < AGREEMENT => (Agreement::Consistent, None),
+                    _ => open("too noisy to tell"),
+                }
+            }
+        };
+        let name = format!("{} {} {}", now.targets[1], now.cell, now.case);
+        ReproducedRatio { name, ratios, verdict, reason }
     }
 }
 

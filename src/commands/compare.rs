@@ -6,9 +6,10 @@ use clap::Args;
 
 use super::report::open;
 use super::{Exit, Failure, print, print_json, quoted};
-use crate::analysis::{CasePair, Entry, Threshold, entries, pairs};
+use crate::analysis::{CasePair, Entry, Gate, entries, pairs};
 use crate::evidence::Verification;
 use crate::model::{Cell, lookup, one_line};
+use crate::plan::ThresholdOptions;
 use crate::report::{self, signer};
 
 #[derive(Args)]
@@ -26,9 +27,8 @@ pub struct Arguments {
     /// Only these cases
     #[arg(long, value_name = "NAME,…", value_delimiter = ',')]
     case: Vec<String>,
-    /// Exit 1 if B is sure to be slower by more than this, or a case failed or cannot be compared
-    #[arg(long, value_name = "PERCENT", value_parser = percent)]
-    threshold: Option<f64>,
+    #[command(flatten)]
+    thresholds: ThresholdOptions,
     /// More runs, to pool with A as repetitions
     #[arg(long, value_name = "DIR", num_args = 1..)]
     pool_a: Vec<PathBuf>,
@@ -51,7 +51,7 @@ pub fn compare(arguments: Arguments) -> Exit {
     let b = with_pool(&arguments.b, &arguments.pool_b)?;
     let sides = [side(&a)?, side(&b)?];
     let pairs = arguments.select([&sides[0], &sides[1]]).map_err(Failure::BadInput)?;
-    let threshold = arguments.threshold.map(|percent| Threshold::of(&pairs, percent));
+    let gate = Gate::of(&pairs, arguments.thresholds.get());
 
     let mut signed = Vec::new();
     for (name, folders) in [("A", &a), ("B", &b)] {
@@ -60,11 +60,11 @@ pub fn compare(arguments: Arguments) -> Exit {
         signed.extend(folders.iter().map(line));
     }
     if arguments.json {
-        print_json(&report::comparison_json(&signed, &pairs, threshold.as_ref()))?;
+        print_json(&report::comparison_json(&signed, &pairs, gate.as_ref()))?;
     } else {
-        print(&report::comparison(&signed, &pairs, threshold.as_ref()))?;
+        print(&report::comparison(&signed, &pairs, gate.as_ref()))?;
     }
-    Ok(threshold.is_some_and(|threshold| !threshold.objections.is_empty()).into())
+    Ok(gate.as_ref().map_or(0, Gate::exit_status))
 }
 
 fn side(folders: &[Verification]) -> Result<Vec<Entry<'_>>, Failure> {
@@ -120,11 +120,4 @@ impl Arguments {
             _ => bail!("--target takes one name for both sides, or A's and B's"),
         })
     }
-}
-
-fn percent(text: &str) -> Result<f64, &'static str> {
-    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
-    number
-        .filter(|percent| (0.0..100.0).contains(percent))
-        .ok_or("expected a percentage from 0 to below 100, such as 5")
 }

@@ -1,18 +1,19 @@
-//! What `run` and `reproduce` share: where and how a plan runs, and running it.
+//! What `run`, `versus` and `reproduce` share: where and how a plan runs, and running it.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail, ensure};
 use clap::Args;
 
-use super::{Failure, print, print_json, quoted};
-use crate::analysis;
+use super::results::Format;
+use super::{Failure, print, print_json};
+use crate::analysis::Answer;
 use crate::database::Registry;
-use crate::evidence::{self, Boundary, Folder, Key, provenance};
+use crate::evidence::{Boundary, Folder, Key, provenance};
 use crate::measure::Progress;
 use crate::model::lookup;
 use crate::plan::{
-    Request, RunId, RuntimeChoice, ServerOptions, Setup, check_hazards, check_label,
+    Request, RunId, RuntimeChoice, ServerOptions, Setup, check_hazards, check_label, refuse_gaps,
 };
 use crate::report::{self, Display};
 use crate::run;
@@ -50,17 +51,34 @@ pub struct Launch {
     /// Check the options and print the plan, starting nothing
     #[arg(long)]
     dry_run: bool,
+    /// For the VM's launcher: check the options, and print what the run needs of this host
+    #[arg(long, hide = true)]
+    list_inputs: bool,
 }
 
+#[derive(Default)]
 pub struct Launched {
     pub status: u8,
+    /// What the thresholds of `versus` make of it.
+    pub gate: u8,
     /// Absent unless the run went to its end.
     pub folder: Option<PathBuf>,
 }
 
+impl Launched {
+    fn early(status: u8) -> Launched {
+        Launched { status, ..Launched::default() }
+    }
+}
+
 impl Launch {
     /// The request's limits apply where no option says otherwise.
-    pub async fn run(self, mut request: Request, registry: &Registry) -> Result<Launched, Failure> {
+    pub async fn run(
+        self,
+        mut request: Request,
+        registry: &Registry,
+        format: &Format,
+    ) -> Result<Launched, Failure> {
         self.label.as_deref().map_or(Ok(()), check_label).map_err(Failure::BadInput)?;
         request.label = self.label;
         let has_server_cpus = self.server_cpus.is_some();
@@ -85,25 +103,31 @@ impl Launch {
         let id = RunId::now();
         let root = self.output.unwrap_or_else(|| PathBuf::from("results").join(&id.name));
         check_new(&root).map_err(Failure::BadInput)?;
+        let is_versus = request.versus.is_some();
+        // What a server of the user's can do is known only once it has been asked.
+        let pinned =
+            request.cells.iter().filter(|cell| is_versus && setup.url(&cell.target).is_none());
+        refuse_gaps(pinned).map_err(Failure::BadInput)?;
+        if self.list_inputs {
+            return Ok(Launched::early(print(&inputs(&setup, &request, format)?)?));
+        }
         if self.dry_run {
-            return Ok(Launched {
-                status: print_json(&request.into_plan(id, provenance))?,
-                folder: None,
-            });
+            return Ok(Launched::early(print_json(&request.into_plan(id, provenance))?));
         }
         let key = Key::open(self.key.as_deref()).map_err(Failure::BadInput)?;
 
         let signals = Signals::listen()?;
         let placing = setup.place(&mut request.cells, runtime);
         match (graceful(&signals.stop, GRACE, placing).await, signals.exit_status()) {
-            (Err(_), Some(status)) => return Ok(Launched { status, folder: None }),
+            (Err(_), Some(status)) => return Ok(Launched::early(status)),
             (placed, _) => placed?,
         }
+        refuse_gaps(request.cells.iter().filter(|_| is_versus)).map_err(Failure::BadInput)?;
         let plan = request.into_plan(id, provenance);
         match signals.stop.run_until_cancelled(check_hazards(&setup, &plan.cells)).await {
             Some(harmless) => harmless.map_err(Failure::BadInput)?,
             None => {
-                return Ok(Launched { status: signals.exit_status().unwrap_or(1), folder: None });
+                return Ok(Launched::early(signals.exit_status().unwrap_or(1)));
             }
         }
         let has_url = setup.sources.values().any(|source| source.url.is_some());
@@ -112,25 +136,17 @@ impl Launch {
         let folder = Folder::create(&root, key, &plan, boundary).map_err(Failure::BadInput)?;
         let (progress, changes) = Progress::new();
         let display = Display::start(progress.clone(), changes, folder.progress_path())?;
-        let outcome = run::execute(&setup, &plan, folder, &progress, &signals.stop).await;
+        let watcher = |round, answer: &Answer| tracing::info!("{}", report::round(round, answer));
+        let outcome = run::execute(&setup, &plan, folder, &progress, &signals.stop, &watcher).await;
         drop(display);
 
         outcome.errors.iter().for_each(|error| tracing::error!("error: {error:#}"));
-        let root_word = quoted(&root);
-        print(&format!("\n{}", report::results(&outcome.cells)))?;
-        if plan.interleaved && outcome.errors.is_empty() && signals.exit_status().is_none() {
-            print(&paired(&root)?)?;
-        }
-        print(&format!("Results: {root_word}\nCheck them: dbassay verify {root_word}\n"))?;
-        if let Some(private) = private.filter(|path| path.exists()) {
-            print(&format!(
-                "What the server said, unsigned and not for publishing: {}\n",
-                quoted(&private)
-            ))?;
-        }
+        let gate =
+            format.show(&plan, &outcome, &root, private.as_deref().filter(|path| path.exists()))?;
         let status = signals.exit_status().unwrap_or(outcome.failed().into());
         Ok(Launched {
             status,
+            gate,
             folder: Some(root).filter(|_| status <= 1 && outcome.errors.is_empty()),
         })
     }
@@ -155,15 +171,22 @@ fn check_placing(
     Ok(())
 }
 
-/// Each target against the first, from the signed files.
-fn paired(root: &Path) -> anyhow::Result<String> {
-    let found = evidence::verify(root, None)?;
-    let run = found.verified().context("the new run does not verify")?;
-    let entries = analysis::entries(&[run])?;
-    let cells = &run.plan.cells;
-    let others = cells[1..].iter().take_while(|cell| cell.cell == cells[0].cell);
-    let targets: Vec<_> = others.map(|cell| [cells[0].target.as_str(), &cell.target]).collect();
-    Ok(report::paired(&analysis::pairs([&entries; 2], &targets)))
+/// Kinds and paths, each ended by a NUL. A URL and an image have only their kind.
+fn inputs(setup: &Setup, request: &Request, format: &Format) -> anyhow::Result<String> {
+    let mut all = Vec::from_iter(request.files.iter().map(|file| ("file", file.as_path())));
+    all.extend(format.file().map(|file| ("markdown", file)));
+    for source in setup.sources.values() {
+        all.extend(source.programs.as_deref().map(|folder| ("programs", folder)));
+        all.extend(source.url.iter().map(|_| ("url", Path::new("/"))));
+        all.extend(source.image.iter().map(|_| ("image", Path::new("/"))));
+    }
+    all.extend(setup.options.engines.iter().map(|_| ("engine", Path::new("/"))));
+    let line = |(kind, path)| {
+        // Without a last slash.
+        let path: PathBuf = std::path::absolute(path)?.components().collect();
+        Ok(format!("{kind}\0{}\0", path.to_str().context("a path is not UTF-8")?))
+    };
+    all.into_iter().map(line).collect()
 }
 
 pub fn check_new(output: &Path) -> anyhow::Result<()> {

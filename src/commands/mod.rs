@@ -10,9 +10,11 @@ mod output;
 mod overview;
 mod report;
 mod reproduce;
+mod results;
 mod run;
 mod schema;
 mod verify;
+mod versus;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -46,6 +48,8 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Say which of some servers is faster, by how much, and how surely
+    Versus(Box<versus::Arguments>),
     /// Measure cells and sign the results (the default)
     Run(Box<run::Arguments>),
     /// Show the cells, cases and targets, with the reason for each gap
@@ -142,6 +146,7 @@ fn start(registry: &Registry) -> Exit {
     let exit = runtime.block_on(async {
         let Some(cli) = cli else { return overview::show().await };
         match cli.command.unwrap_or(Command::Run(cli.run.into())) {
+            Command::Versus(arguments) => versus::versus(*arguments, registry).await,
             Command::Run(arguments) => run::run(*arguments, registry).await,
             Command::List { json: true } => print_json(&Catalogue::of(registry)),
             Command::List { json: false } => print(&Catalogue::of(registry).text()),

@@ -52,10 +52,7 @@ pub fn examples(target: &str) -> String {
         ("Draw it", "report results/RUN --output site".into()),
     ];
     if target != "sqlite" {
-        all.insert(
-            1,
-            ("Which is faster?", "--workload a --target postgres,valkey --interleave".into()),
-        );
+        all.insert(1, ("Which is faster?", "versus postgres valkey mongodb".into()));
         all.insert(3, ("Your script, on your server", "--script order.sql --url URL".into()));
     }
     let lines =

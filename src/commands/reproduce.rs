@@ -4,6 +4,7 @@ use anyhow::{Context, anyhow};
 use clap::Args;
 
 use super::launch::Launch;
+use super::results::Format;
 use super::{Exit, Failure, print, quoted, verify};
 use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
 use crate::database::Registry;
@@ -48,18 +49,24 @@ pub async fn reproduce(
         cells,
         limits: plan.limits.clone(),
         interleaved: plan.interleaved,
+        versus: plan.versus.clone(),
         sources: launch.servers.hand_out(plan).map_err(Failure::BadInput)?,
         runtime: if has_processes { RuntimeChoice::Process } else { RuntimeChoice::Docker },
         ..Request::default()
     };
-    let launched = launch.run(request, registry).await?;
+    let launched = launch.run(request, registry, &Format::default()).await?;
     let Some(folder) = launched.folder else { return Ok(launched.status) };
 
     let again = evidence::verify(&folder, None)?;
     let found =
         Reproduction::of(recorded, again.verified().context("the new run does not verify")?);
     print(&format!("\n{}", report::reproduction(&found)))?;
-    Ok(launched.status.max((found.verdict == Agreement::Inconsistent).into()))
+    Ok(match found.verdict {
+        _ if launched.status != 0 => launched.status,
+        Agreement::Consistent => 0,
+        Agreement::Inconsistent => 1,
+        Agreement::NotComparable => 3,
+    })
 }
 
 fn check_build(plan: &Plan, folder: &Path, anyway: bool) -> Result<(), Failure> {

@@ -4,6 +4,7 @@ use anyhow::anyhow;
 use clap::Args;
 
 use super::launch::Launch;
+use super::results::Format;
 use super::{Exit, Failure};
 use crate::database::Registry;
 use crate::model::lookup;
@@ -62,7 +63,8 @@ pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
     }
     let interleaved = interleave || baseline.is_some();
     selection.turns = if interleaved { Turns::Fixed } else { Turns::None };
-    let mut request = Request { interleaved, ..Request::default() };
+    let mut request =
+        Request { interleaved, files: selection.user_work.files(), ..Request::default() };
     request.cells = match plan.zip(job) {
         Some((plan, name)) => {
             let jobs = PlanFile::read(&plan, registry).map_err(Failure::BadInput)?.every_job();
@@ -74,5 +76,5 @@ pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
         None => select(&selection, &targets, baseline.as_deref(), registry)
             .map_err(Failure::BadInput)?,
     };
-    Ok(launch.run(request, registry).await?.status)
+    Ok(launch.run(request, registry, &Format::default()).await?.status)
 }

@@ -86,7 +86,8 @@ pub async fn ask_for_gaps(
     let family = builds_on(&cell.cell.family)[0];
     let missing =
         async { timeout(operation_timeout(), database.missing(endpoints, family)).await? };
-    let cannot_ask = || format!("cannot ask the server whether it can run {family}");
+    let target = cell.target.clone();
+    let cannot_ask = || format!("{target}: cannot ask the server whether it can run {family}");
     match database.support(family) {
         Support::Never(_) => {}
         Support::Extension(..) => {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use tokio_util::sync::CancellationToken;
 
+use super::clock::Clock;
 use crate::measure::Progress;
 use crate::model::{Plan, PlannedCell, foreign};
 use crate::plan::Setup;
@@ -17,6 +18,7 @@ pub struct RunContext<'a> {
     pub output: PathBuf,
     /// Cancelled by a signal.
     pub stop: &'a CancellationToken,
+    pub clock: Clock,
 }
 
 impl RunContext<'_> {

@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use futures_util::future::{join_all, try_join_all};
@@ -89,10 +89,15 @@ impl Deployment {
                 Endpoints::Folder(self.scratch.insert(Scratch::new(&parent)?).path().into())
             }
             (None, Some(topology)) => {
+                let began = Instant::now();
                 let prepared = run
                     .stop
                     .run_until_cancelled(self.prepare(run, cell, topology, &parent, record))
                     .await;
+                // Only a first start may have to download and build.
+                if record.server.is_none() {
+                    run.clock.excuse(began.elapsed());
+                }
                 prepared.context("cancelled")??;
                 graceful(run.stop, GRACE, self.start_nodes(run, topology, needs, record)).await?
             }
@@ -134,6 +139,15 @@ impl Deployment {
             Some(runtime) => runtime.data_folder(),
             None => self.scratch.as_ref().map(|scratch| scratch.path().into()),
         }
+    }
+
+    /// What the database's files take on the disk, if they can be seen.
+    pub async fn stored_bytes(&self) -> Option<u64> {
+        let Some(runtime) = &self.runtime else {
+            return Some(runtime::allocated_bytes(self.scratch.as_ref()?.path()));
+        };
+        let each = join_all((0..self.nodes).map(|node| runtime.stored_bytes(node))).await;
+        each.into_iter().map(Result::ok).sum()
     }
 
     /// What each node has used so far, if there are nodes.

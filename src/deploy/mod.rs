@@ -1,6 +1,7 @@
 //! Starting servers, their readiness, the controls, and their removal.
 
 mod admission;
+mod clock;
 mod context;
 mod deployed;
 mod deployment;
@@ -12,6 +13,7 @@ mod room;
 mod watch;
 
 pub use admission::admit;
+pub use clock::Clock;
 pub use context::RunContext;
 pub use deployed::Deployed;
 pub use deployment::{Deployment, Needs, explain};

@@ -39,11 +39,18 @@ impl Folder {
             .iter()
             .flat_map(|cell| &cell.cases)
             .filter_map(|case| case.parameters.scripts.as_ref());
-        if let Some(scripts) = all.max_by_key(|scripts| scripts.files.len()) {
-            let files = (1..).zip(&scripts.files).map(|(number, file)| (number.to_string(), file));
-            for (name, file) in files.chain(scripts.setup.iter().map(|file| ("setup".into(), file)))
-            {
-                folder.write(&format!("scripts/{name}.sql"), &file.text)?;
+        let longest = all.clone().max_by_key(|scripts| scripts.files.len());
+        for (number, file) in (1..).zip(longest.iter().flat_map(|scripts| &scripts.files)) {
+            folder.write(&format!("scripts/{number}.sql"), &file.text)?;
+        }
+        // Contenders may each have their own.
+        let mut setups = Vec::new();
+        for file in all.flat_map(|scripts| &scripts.setup) {
+            if !setups.contains(&file) {
+                setups.push(file);
+                let number =
+                    if setups.len() > 1 { format!("-{}", setups.len()) } else { String::new() };
+                folder.write(&format!("scripts/setup{number}.sql"), &file.text)?;
             }
         }
         Ok(folder)

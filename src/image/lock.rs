@@ -81,7 +81,9 @@ impl Lock {
             known.push(format!("{image}@{found}"));
         }
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
-        bail!("that version of {image} is not pinned (pinned: {known}); give --programs or --image")
+        bail!(
+            "that version of {image} is not pinned (pinned: {known}); leave the version out, and give --programs or --image"
+        )
     }
 
     /// A package's file is called `NAME-VERSION-BUILD`, and the server's begins like its image.

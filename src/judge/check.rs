@@ -36,19 +36,14 @@ pub fn check_case(
     earlier: &[CaseResult],
 ) -> Result<()> {
     check_identity(plan, cell, case, record, stated)?;
-    let work = stated.work();
-    for (number, repetition) in (1..).zip(&stated.repetitions) {
-        check_figures(stated, &work, repetition).with_context(|| match work.is_search() {
-            true => format!("repetition {number}, at its search.rate"),
-            false => format!("repetition {number}"),
-        })?;
-    }
-    ensure!(stated.search.is_none() || work.is_search(), "has a `search` that was not planned");
-    for RateTrial { rate, holds: held, repetition } in stated.search.iter().flat_map(|s| &s.trials)
-    {
-        check_figures(stated, &stated.parameters.at_rate(*rate), repetition)
-            .and_then(|()| follows("holds", held, &holds(stated, *rate, repetition)))
-            .with_context(|| format!("search.trials at {rate} a second"))?;
+    match stated.searches() {
+        Some(searches) => {
+            ensure!(stated.search.is_none(), "has a `search` outside its rounds");
+            for (number, search) in (1..).zip(&searches) {
+                check_measured(search).with_context(|| format!("round {number}"))?;
+            }
+        }
+        None => check_measured(stated)?,
     }
 
     let mut derived = stated.clone();
@@ -69,6 +64,24 @@ pub fn check_case(
     if plan.method_version >= 3 && !stated.cell.is_gate() {
         check_turns(plan, cell, stated)?;
         check_phases(stated)?;
+    }
+    Ok(())
+}
+
+fn check_measured(stated: &CaseResult) -> Result<()> {
+    let work = stated.work();
+    for (number, repetition) in (1..).zip(&stated.repetitions) {
+        check_figures(stated, &work, repetition).with_context(|| match work.is_search() {
+            true => format!("repetition {number}, at its search.rate"),
+            false => format!("repetition {number}"),
+        })?;
+    }
+    ensure!(stated.search.is_none() || work.is_search(), "has a `search` that was not planned");
+    for RateTrial { rate, holds: held, repetition } in stated.search.iter().flat_map(|s| &s.trials)
+    {
+        check_figures(stated, &stated.parameters.at_rate(*rate), repetition)
+            .and_then(|()| follows("holds", held, &holds(stated, *rate, repetition)))
+            .with_context(|| format!("search.trials at {rate} a second"))?;
     }
     Ok(())
 }
@@ -108,7 +121,8 @@ fn check_turns(plan: &Plan, cell: &PlannedCell, stated: &CaseResult) -> Result<(
     let case = cell.cases.iter().position(|case| case.case == stated.case);
     let group = plan.groups().find(|group| group.clone().any(is_own));
     let turns = group.into_iter().flat_map(|group| plan.turns(group));
-    let mut own = turns.filter(|turn| Some(turn.case) == case && is_own(turn.cell));
+    let mut own = turns
+        .filter(|turn| case.is_some_and(|case| turn.cases.contains(&case)) && is_own(turn.cell));
     for (number, repetition) in (1..).zip(&stated.repetitions) {
         follows("turn", &repetition.turn, &own.next().map(|turn| turn.number))
             .with_context(|| format!("repetition {number}"))?;
@@ -118,6 +132,7 @@ fn check_turns(plan: &Plan, cell: &PlannedCell, stated: &CaseResult) -> Result<(
 
 fn check_figures(result: &CaseResult, work: &Parameters, stated: &Repetition) -> Result<()> {
     check_outcomes(stated)?;
+    ensure!(stated.search.is_none(), "has a `search` that was not planned");
     if result.cell.is_gate() {
         return Ok(());
     }

@@ -1,5 +1,7 @@
 //! A case's status, and all that comes with it.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, ensure};
 
 use super::flags::flags;
@@ -17,7 +19,11 @@ use crate::model::{CaseResult, CellRecord, Flag, Mode, Status};
 pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResult]) -> Result<()> {
     let planned = result.parameters.repetitions as usize;
     let done = result.repetitions.len();
-    ensure!(done == planned && done > 0, "it has {done} repetitions of {planned}");
+    let is_enough = done == planned || result.parameters.rounds && done < planned;
+    ensure!(is_enough && done > 0, "it has {done} repetitions of {planned}");
+    if let Some(searches) = result.searches() {
+        return qualify_searches(record, result, searches);
+    }
     let work = result.work();
     let is_fault = work.fault().is_some();
     ensure!(record.guarantees.is_some(), "its cell has no `guarantees`");
@@ -53,6 +59,24 @@ pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResu
     result.summary = has_figures.then(|| summarise(&result.repetitions)).transpose()?;
     result.records = record_counts(result);
     result.flags = flags(record, result);
+    result.status = Status::Qualified;
+    result.reason = None;
+    Ok(())
+}
+
+fn qualify_searches(
+    record: &CellRecord,
+    result: &mut CaseResult,
+    searches: Vec<CaseResult>,
+) -> Result<()> {
+    let mut flags = BTreeSet::new();
+    for (number, mut search) in (1..).zip(searches) {
+        qualify(record, &mut search, &[]).with_context(|| format!("round {number}"))?;
+        flags.extend(search.flags);
+    }
+    result.summary = Some(summarise(&result.repetitions)?);
+    result.records = None;
+    result.flags = flags.into_iter().collect();
     result.status = Status::Qualified;
     result.reason = None;
     Ok(())

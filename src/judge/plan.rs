@@ -10,6 +10,17 @@ pub fn check_plan(plan: &Plan, cell: &PlannedCell) -> Result<()> {
         "its `provenance.build_profile` is null"
     );
     let rules = Inventory::of_method(plan.method_version);
+    ensure!(
+        cell.cases.iter().all(|case| case.parameters.rounds == plan.versus.is_some()),
+        "has `rounds` without `versus`, or `versus` without them"
+    );
+    if let Some(versus) = &plan.versus {
+        ensure!(
+            plan.interleaved && plan.job.is_none(),
+            "has `versus`, but takes no turns or is a job"
+        );
+        check_versus(versus)?;
+    }
     if cell.cell.is_session() {
         check_steps(rules, cell)?;
     }
@@ -18,6 +29,24 @@ pub fn check_plan(plan: &Plan, cell: &PlannedCell) -> Result<()> {
             .and_then(|()| check_case(rules, cell.cell.family, parameters))
             .with_context(|| case.clone())?;
     }
+    Ok(())
+}
+
+pub fn check_versus(versus: &Versus) -> Result<()> {
+    ensure!(
+        (0.1..=100.0).contains(&versus.precision_percent),
+        "the precision must be from 0.1 to 100 percent"
+    );
+    ensure!(
+        versus.budget_seconds.is_none_or(|seconds| seconds > 0.0 && seconds <= 86_400.0),
+        "the budget is at most 24h"
+    );
+    let Thresholds { percent, p99_percent } = versus.thresholds;
+    ensure!(
+        percent.is_none_or(|percent| (0.0..100.0).contains(&percent))
+            && p99_percent.is_none_or(|percent| percent >= 0.0),
+        "a threshold is no percentage"
+    );
     Ok(())
 }
 

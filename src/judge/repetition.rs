@@ -41,6 +41,17 @@ pub fn check_repetition(result: &CaseResult, work: &Parameters, done: &Repetitio
     check_records(result, done)
 }
 
+/// Whether a repetition that a signal cut short had already shown a wrong or a missing answer.
+pub fn has_erred(done: &Repetition) -> bool {
+    let mut readbacks = done.initial_readback.iter().chain(done.final_readbacks());
+    let mut trials = done.search.iter().flat_map(|search| &search.trials);
+    // In an open loop overload is a finding, and under a fault writes may fail.
+    let late = if done.open.is_some() { 0 } else { done.total(|outcomes| outcomes.unfinished) };
+    done.fault.is_none() && done.total(|outcomes| outcomes.failed) + late > 0
+        || readbacks.any(|readback| check_readback(readback).is_err())
+        || trials.any(|trial| has_erred(&trial.repetition))
+}
+
 /// Fails if the harness, and not the database, decided an open loop's latency.
 pub fn check_lag(done: &Repetition, work: &Parameters) -> Result<()> {
     let lag = done.open.as_ref().and_then(|open| open.lag_us.as_ref());
@@ -131,4 +142,23 @@ fn check_survival(done: &Repetition) -> Result<()> {
         "a copy holds fewer records than were acknowledged"
     );
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_signal_excuses_what_it_cancelled_and_no_wrong_answer() {
+        let erred = |change: fn(&mut Repetition)| {
+            let file = include_str!("../../tests/formats/1/postgres/doc-rf3/mixed-crud.json");
+            let mut done = serde_json::from_str::<CaseResult>(file).unwrap().repetitions.remove(0);
+            change(&mut done);
+            has_erred(&done)
+        };
+        assert!(!erred(|done| done.operations.get_mut("read").unwrap().outcomes.cancelled = 1));
+        assert!(erred(|done| done.operations.get_mut("read").unwrap().outcomes.failed = 1));
+        assert!(erred(|done| done.operations.get_mut("read").unwrap().outcomes.unfinished = 1));
+        assert!(erred(|done| done.copies.as_mut().unwrap()[1].missing = 1));
+    }
 }

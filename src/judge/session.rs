@@ -10,9 +10,12 @@ fn step_of(result: &CaseResult) -> Option<&'static Step> {
 }
 
 /// Why a step cannot follow the `earlier` ones. Any other case stands alone.
-pub fn unmet_prerequisite(step: &CaseResult, earlier: &[CaseResult]) -> Option<String> {
+pub fn unmet_prerequisite<'a>(
+    step: &CaseResult,
+    earlier: impl IntoIterator<Item = &'a CaseResult>,
+) -> Option<String> {
     let needs = &step_of(step)?.needs;
-    earlier.iter().find_map(|CaseResult { case, status, repetitions, .. }| {
+    earlier.into_iter().find_map(|CaseResult { case, status, repetitions, .. }| {
         if status.is_failure() && needs.contains(case) {
             return Some(format!("it needs {case}, which is {status}"));
         }

@@ -15,6 +15,7 @@ pub static INVENTORY: LazyLock<Inventory> = LazyLock::new(|| {
 pub struct Inventory {
     pub method_version: u32,
     pub defaults: Defaults,
+    pub versus: VersusDefaults,
     pub bounds: Bounds,
     pub timing: Timing,
     pub flags: FlagThresholds,
@@ -34,7 +35,21 @@ pub struct Defaults {
 }
 
 #[derive(Debug, Deserialize, Serialize)]
+pub struct VersusDefaults {
+    pub cases: Vec<String>,
+    pub precision_percent: f64,
+    pub budget_seconds: u64,
+    pub least_rounds: usize,
+    pub records: u64,
+    pub operations: u64,
+    pub measure_us: u64,
+    pub warmup_us: u64,
+    pub least_arrivals: u64,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Bounds {
+    pub contenders: usize,
     pub records: u64,
     pub operations: u64,
     pub clients: u32,

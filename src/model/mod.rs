@@ -21,6 +21,7 @@ mod scripts;
 mod trend;
 mod tuning;
 mod turns;
+mod versus;
 mod vocabulary;
 
 pub use cell::*;
@@ -41,6 +42,7 @@ pub use scripts::*;
 pub use trend::*;
 pub use tuning::*;
 pub use turns::*;
+pub use versus::*;
 pub use vocabulary::*;
 
 /// The version of the files in a run folder.

@@ -25,6 +25,12 @@ pub struct Parameters {
     pub operations: u64,
     pub clients: u32,
     pub repetitions: u32,
+    /// Whether the repetitions are rounds of `versus`, which may end before the last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub rounds: bool,
+    /// For how long the data is read before measuring, if not for the profile's time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub warmup_us: Option<u64>,
     /// In a session, the operations of one lane, which is also the size of a group of records.
     #[serde(default)]
     pub lane: Option<u64>,

@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning, database_of};
+use super::{
+    BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning, Versus, database_of,
+};
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Plan {
@@ -18,6 +20,9 @@ pub struct Plan {
     /// Whether the targets take turns, a repetition each. The first is the others' reference.
     #[serde(default)]
     pub interleaved: bool,
+    /// Set where they do so in rounds, until the answer is known.
+    #[serde(default)]
+    pub versus: Option<Versus>,
     pub limits: LimitOptions,
     pub provenance: Provenance,
     pub cells: Vec<PlannedCell>,
@@ -105,7 +110,7 @@ impl PlannedCell {
     }
 
     pub fn is_baseline(&self) -> bool {
-        self.target.ends_with(BASELINE)
+        self.target.ends_with(BASELINE) && !self.cases.iter().any(|case| case.parameters.rounds)
     }
 
     pub fn folder(&self) -> String {

@@ -25,6 +25,15 @@ pub struct Repetition {
     /// Where each repetition has servers of its own: its place among the cell's, of all targets.
     #[serde(default)]
     pub turn: Option<u32>,
+    /// In a round: how much of the budget was spent when it ended.
+    #[serde(default)]
+    pub spent_seconds: Option<f64>,
+    /// In a round of `--find-rate`: the search of which this is the trial at the rate found.
+    #[serde(default)]
+    pub search: Option<Search>,
+    /// In a round: what the files of all nodes took after the load, their logs included.
+    #[serde(default)]
+    pub stored_bytes: Option<u64>,
     /// Set by `--duration`.
     #[serde(default)]
     pub trend: Option<Trend>,
@@ -53,6 +62,30 @@ pub struct Repetition {
     pub readback: Option<Readback>,
     /// Each follower's content after measuring.
     pub copies: Option<Vec<Readback>>,
+}
+
+/// A search for the highest rate that holds. The case's repetitions are those at that rate.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct Search {
+    /// Null if the search did not come to an end.
+    pub rate: Option<u64>,
+    /// Every other trial, in the order in which they ran.
+    pub trials: Vec<RateTrial>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RateTrial {
+    pub rate: u64,
+    /// Whether it was sustained within the limits on p99 and on lag.
+    pub holds: bool,
+    pub repetition: Repetition,
+}
+
+impl Search {
+    /// The lowest trial that did not hold, which decides the result as much as the rate found.
+    pub fn ceiling(&self) -> Option<&RateTrial> {
+        self.trials.iter().filter(|trial| !trial.holds).min_by_key(|trial| trial.rate)
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Flag, Latency, Parameters, Phase, Provenance, Repetition, Status};
+use super::{Cell, Flag, Latency, Parameters, Phase, Provenance, Repetition, Search, Status};
 
 /// One case on one target. What was not measured is null, never 0.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -73,30 +73,6 @@ pub struct OpenSummary {
     pub lag_us: Latency,
 }
 
-/// A search for the highest rate that holds. The case's repetitions are those at that rate.
-#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
-pub struct Search {
-    /// Null if the search did not come to an end.
-    pub rate: Option<u64>,
-    /// Every other trial, in the order in which they ran.
-    pub trials: Vec<RateTrial>,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-pub struct RateTrial {
-    pub rate: u64,
-    /// Whether it was sustained within the limits on p99 and on lag.
-    pub holds: bool,
-    pub repetition: Repetition,
-}
-
-impl Search {
-    /// The lowest trial that did not hold, which decides the result as much as the rate found.
-    pub fn ceiling(&self) -> Option<&RateTrial> {
-        self.trials.iter().filter(|trial| !trial.holds).min_by_key(|trial| trial.rate)
-    }
-}
-
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Summary {
     /// All kinds of operation together.
@@ -130,6 +106,26 @@ pub struct Spread {
 }
 
 impl CaseResult {
+    /// Set where each round is a search of its own: each as if it were the whole case.
+    pub fn searches(&self) -> Option<Vec<CaseResult>> {
+        let blank =
+            (self.parameters.rounds && self.parameters.is_search()).then(|| self.blank_search())?;
+        let apart = |round: &Repetition| {
+            let mut round = round.clone();
+            let search = round.search.take();
+            let has_ended = search.as_ref().is_some_and(|search| search.rate.is_some());
+            let repetitions = has_ended.then_some(round).into_iter().collect();
+            CaseResult { search, repetitions, ..blank.clone() }
+        };
+        Some(self.repetitions.iter().map(apart).collect())
+    }
+
+    /// What such a round begins as.
+    pub fn blank_search(&self) -> CaseResult {
+        let parameters = Parameters { rounds: false, repetitions: 1, ..self.parameters.clone() };
+        CaseResult { parameters, records: None, repetitions: Vec::new(), ..self.clone() }
+    }
+
     /// The parameters of its repetitions, which after a search are those of the rate found.
     pub fn work(&self) -> Parameters {
         let found = self.search.as_ref().and_then(|search| search.rate);

@@ -13,6 +13,11 @@ pub fn database_of<'a>(target: &'a str, stated: Option<&'a str>) -> &'a str {
     stated.or(target.strip_suffix(BASELINE)).unwrap_or(target)
 }
 
+/// The database that a reader would take a target for.
+pub fn namesake_of(target: &str) -> &str {
+    target.trim_end_matches(BASELINE).split(['@', '+']).next().unwrap_or(target)
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Tuning {
     /// As `--set` gave them. What the server made of them is among its own settings.

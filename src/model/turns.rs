@@ -4,14 +4,14 @@ use std::ops::Range;
 
 use super::{INVENTORY, Plan, PlannedCell};
 
-/// One repetition of one case, on servers of its own.
-#[derive(Clone, Copy)]
+/// One repetition of some cases, on servers of its own.
+#[derive(Clone)]
 pub struct Turn {
     /// Its cell's place in the plan.
     pub cell: usize,
-    pub case: usize,
+    pub cases: Range<usize>,
     pub repetition: u32,
-    /// Among those of the cell on all targets. A gap takes no number.
+    /// Among those planned for the cell on all targets. A gap takes no number.
     pub number: u32,
 }
 
@@ -33,11 +33,13 @@ impl Plan {
         let first = &self.cells[group.start];
         let mut turns = Vec::new();
         // A fault leaves the servers changed.
-        if !self.interleaved && first.cases.iter().all(|case| case.parameters.fault().is_none()) {
+        let has_faults = first.cases.iter().any(|case| case.parameters.fault().is_some());
+        if !self.interleaved && !has_faults {
             return turns;
         }
-        let mut number = 0;
-        for (case, planned) in first.cases.iter().enumerate() {
+        // A round is cheap because its cases share a start.
+        let together = if self.versus.is_some() && !has_faults { first.cases.len() } else { 1 };
+        for (case, planned) in first.cases.iter().enumerate().step_by(together.max(1)) {
             // A plan that is being verified may state any number.
             for repetition in 1..=planned.parameters.repetitions.min(INVENTORY.bounds.repetitions) {
                 // Every other round is reversed, so that a steady drift favours none.
@@ -45,13 +47,20 @@ impl Plan {
                 if repetition % 2 == 0 {
                     order.reverse();
                 }
-                for cell in order {
-                    let of = &self.cells[cell];
-                    let runs = of.cases.get(case).is_some_and(|case| of.gap_of(case).is_none());
-                    number += u32::from(runs);
-                    turns.push(Turn { cell, case, repetition, number });
-                }
+                let turn =
+                    |cell| Turn { cell, cases: case..case + together, repetition, number: 0 };
+                turns.extend(order.into_iter().map(turn));
             }
+        }
+        if self.versus.is_some() {
+            turns.sort_by_key(|turn| turn.repetition);
+        }
+        let mut number = 0;
+        for turn in &mut turns {
+            let of = &self.cells[turn.cell];
+            let case = of.cases.get(turn.cases.start);
+            number += u32::from(case.is_some_and(|case| of.gap_of(case).is_none()));
+            turn.number = number;
         }
         turns
     }

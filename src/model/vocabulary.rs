@@ -210,7 +210,7 @@ impl Flag {
             Flag::Emulated => "the CPU was emulated, so the timings describe the emulator",
             Flag::NoDatabase => "the null target stores nothing, so this is the harness's own cost",
             Flag::Tuned => {
-                "the server is not the stock one, and is held against that only by --baseline"
+                "the server is not the stock one, and is held against another only where they take turns"
             }
             Flag::Unchecked => "a script has no oracle, so only the absence of errors is known",
             Flag::ShortWindow => {

@@ -34,6 +34,7 @@ pub fn check_bounds(family: Family, parameters: &Parameters) -> Result<()> {
         );
     }
     ensure!(parameters.duration_us.is_none_or(|us| us <= LONGEST_US), "--duration is at most 24h");
+    ensure!(parameters.warmup_us.is_none_or(|us| us <= 60_000_000), "a warm-up is at most 60 s");
     let samples = parameters.operations * u64::from(parameters.repetitions);
     let is_bounded = parameters.duration_us.is_none() && parameters.pace.is_none();
     ensure!(

@@ -92,13 +92,21 @@ fn parameters(
     case.seed = selection.seed.unwrap_or(case.seed);
     case.clients = clients.unwrap_or(case.clients);
     case.raw_samples = selection.user_work.raw_samples;
-    if entry.step.is_none() {
-        let paired =
-            (selection.turns == Turns::Fixed).then_some(INVENTORY.defaults.interleaved_repetitions);
-        case.repetitions = selection.repetitions.or(paired).unwrap_or(case.repetitions);
+    case.rounds = selection.turns == Turns::Rounds;
+    if entry.step.is_none() || case.rounds {
+        let usual = match selection.turns {
+            Turns::Fixed => INVENTORY.defaults.interleaved_repetitions,
+            // A fault has no ratio that more rounds would narrow.
+            Turns::Rounds if case.fault().is_none() => INVENTORY.bounds.repetitions,
+            _ => case.repetitions,
+        };
+        case.repetitions = selection.repetitions.unwrap_or(usual);
     }
     if case.fault().is_some() {
         return case;
+    }
+    if selection.is_quick() {
+        shrink(&mut case, family, selection.records);
     }
     let per_client = selection.user_work.operations_per_client;
     let mut counted =
@@ -110,15 +118,33 @@ fn parameters(
     }
     case.duration_us = load.duration.filter(|_| load.find_rate.is_none()).map(microseconds);
     let Some(rate) = rate else {
+        if selection.is_quick() && entry.timed && counted.is_none() && !case.raw_samples {
+            case.duration_us.get_or_insert(INVENTORY.versus.measure_us);
+        }
         let each = INVENTORY.family(family).each();
         case.operations = counted.map_or(case.operations, |count| count.saturating_mul(each));
         return entry.step.iter().fold(case, |lane, step| step.of_lane(lane));
     };
     case = INVENTORY.at_usual_pace(case, rate);
+    if selection.is_quick() {
+        let in_time = rate.saturating_mul(INVENTORY.versus.measure_us) / 1_000_000;
+        case.operations = case.operations.min(in_time.max(INVENTORY.versus.least_arrivals));
+    }
     let in_time = load.duration.map(|time| (time.as_secs_f64() * rate as f64).round() as u64);
     case.operations = in_time.or(counted).unwrap_or(case.operations);
     case.pace = case.pace.map(|usual| pace(load, usual));
     sized(load, family, case, selection.records.is_some())
+}
+
+/// To the sizes of a quick round. The operations must not use up the records.
+fn shrink(case: &mut Parameters, family: Family, given_records: Option<u64>) {
+    let quick = &INVENTORY.versus;
+    case.warmup_us = Some(quick.warmup_us);
+    case.records = case.records.min(quick.records);
+    let share = if family == Family::Session { 10 } else { 2 };
+    let records = given_records.unwrap_or(quick.records).min(quick.records);
+    let most = quick.operations.min(records / share).max(1);
+    case.operations = case.operations.min(most * INVENTORY.family(family).each());
 }
 
 /// With the records that a rate uses up, unless the user has said how many there are.

@@ -108,7 +108,11 @@ pub(super) fn check_company(cells: &[PlannedCell], interleaved: bool) -> Result<
     }
     for together in cells.chunk_by(|a, b| a.cell == b.cell) {
         let work = |cell: &PlannedCell| {
-            cell.cases.iter().map(|case| case.parameters.clone()).collect::<Vec<_>>()
+            let mut all = Vec::from_iter(cell.cases.iter().map(|case| case.parameters.clone()));
+            // A contender may have a set-up script of its own.
+            let scripts = all.iter_mut().filter(|of| of.rounds).flat_map(|of| &mut of.scripts);
+            scripts.for_each(|scripts| scripts.setup = None);
+            all
         };
         let cell = &together[0].cell;
         let first = work(&together[0]);
@@ -118,8 +122,11 @@ pub(super) fn check_company(cells: &[PlannedCell], interleaved: bool) -> Result<
             "the targets of {cell} do not have the same work"
         );
         ensure!(
-            !cell.is_session() && !cell.is_fault() && !first.iter().any(Parameters::is_search),
-            "a session, a fault and --find-rate have no repetitions to pair, so they take neither --baseline nor --interleave"
+            first.iter().all(|of| of.rounds)
+                || !cell.is_session()
+                    && !cell.is_fault()
+                    && !first.iter().any(Parameters::is_search),
+            "a session, a fault and --find-rate have no repetitions to pair, so they take neither --baseline nor --interleave; use `dbassay versus`"
         );
     }
     Ok(())

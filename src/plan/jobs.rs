@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use serde::Deserialize;
 
 use super::cells::select;
 use super::selection::{LoadOptions, Selection};
-use super::values::{profile, time};
+use super::values::{from_toml, profile, time};
 use crate::database::Registry;
 use crate::evidence::read_small;
 use crate::image::sha256;
@@ -83,12 +83,7 @@ impl PlanFile {
     }
 
     fn parse(text: &str, registry: &Registry) -> Result<PlanFile> {
-        // Without the line itself, which in the wrong file may be a secret.
-        let file: File = toml::from_str(text).map_err(|error| {
-            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
-            let line = before.filter(|byte| *byte == b'\n').count() + 1;
-            anyhow!("line {line}: {}", error.message())
-        })?;
+        let file: File = from_toml(text)?;
         check_length("targets", file.targets.len(), 1)?;
         check_length("measure", file.measure.len(), 1)?;
         let mut entries = Vec::new();

@@ -1,12 +1,15 @@
 //! From options and files to a request and, with what the machine and live servers say, to a plan.
 //! All bad input is found here, and the plan never changes afterwards.
 
+mod argument;
 mod bounds;
 mod cases;
 mod cells;
 mod contender;
 mod jobs;
 mod limits;
+mod lineup;
+mod options_file;
 mod preflight;
 mod programs;
 mod recorded;
@@ -19,9 +22,12 @@ mod sources;
 mod stamps;
 mod user_work;
 mod values;
+mod versus;
 
 pub use cells::select;
+pub use contender::Contender;
 pub use jobs::{JobSplit, PlanFile};
+pub use options_file::read_options;
 pub use preflight::{check_hazards, refuse_hazards};
 pub use recorded::{check_recorded, foreign_code};
 pub use request::{Request, RunId, RuntimeChoice};
@@ -30,3 +36,4 @@ pub use selection::{Selection, Turns};
 pub use setup::Setup;
 pub use sources::ServerOptions;
 pub use stamps::Stamps;
+pub use versus::{ThresholdOptions, VersusOptions, refuse_gaps};

@@ -1,8 +1,10 @@
 //! What is asked for, until it becomes a plan.
 
+use std::path::PathBuf;
+
 use super::sources::Sources;
 use crate::evidence::now;
-use crate::model::{FORMAT, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance};
+use crate::model::{FORMAT, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance, Versus};
 use crate::runtime::random_hex;
 
 /// `Setup` gives its cells their builds, their runtimes and the gaps that follow from those.
@@ -13,6 +15,9 @@ pub struct Request {
     pub label: Option<String>,
     pub job: Option<Job>,
     pub interleaved: bool,
+    pub versus: Option<Versus>,
+    /// Those that were read for it.
+    pub files: Vec<PathBuf>,
     pub sources: Sources,
     pub runtime: RuntimeChoice,
 }
@@ -40,7 +45,7 @@ impl RunId {
 
 impl Request {
     pub fn into_plan(self, id: RunId, provenance: Provenance) -> Plan {
-        let Request { cells, limits, label, job, interleaved, .. } = self;
+        let Request { cells, limits, label, job, interleaved, versus, .. } = self;
         Plan {
             format: FORMAT,
             run: id.name,
@@ -49,6 +54,7 @@ impl Request {
             label,
             job,
             interleaved,
+            versus,
             limits,
             provenance,
             cells,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::values::{is_prepared, number, pair, profile, time, timeout};
+use super::values::{is_letter, is_prepared, number, pair, profile, time, timeout, weighted};
 use crate::model::{Cell, Family, INVENTORY, Profile};
 
 #[derive(Args, Default)]
@@ -55,6 +55,8 @@ pub enum Turns {
     None,
     /// For a number of repetitions.
     Fixed,
+    /// Until the answer is known.
+    Rounds,
 }
 
 #[derive(Args, Clone, Default, PartialEq)]
@@ -130,6 +132,13 @@ impl LoadOptions {
 }
 
 impl UserWork {
+    /// What these options have dbassay read.
+    pub fn files(&self) -> Vec<PathBuf> {
+        let scripts = self.scripts.iter().map(|given| weighted(given).0);
+        let workloads = self.workloads.iter().filter(|given| !is_letter(given)).map(String::as_str);
+        scripts.chain(workloads).map(PathBuf::from).chain(self.setup.clone()).collect()
+    }
+
     /// The cells that need no `--cell`.
     pub fn implied_cells(&self) -> Vec<Cell> {
         let all = [(Family::Sql, &self.scripts), (Family::Ycsb, &self.workloads)];
@@ -139,6 +148,11 @@ impl UserWork {
 }
 
 impl Selection {
+    /// Whether the sizes are cut down, so that a round takes seconds.
+    pub(super) fn is_quick(&self) -> bool {
+        self.turns == Turns::Rounds && self.profile.is_none()
+    }
+
     fn has(&self, family: Family) -> bool {
         self.cells.iter().any(|cell| cell.family == family)
     }
@@ -173,7 +187,9 @@ impl Selection {
             );
             // Beside other cells, --repetitions is for those.
             ensure!(
-                self.repetitions.is_none_or(|count| count == 1) || !self.has_only(Family::Session),
+                self.repetitions.is_none_or(|count| count == 1)
+                    || self.turns == Turns::Rounds
+                    || !self.has_only(Family::Session),
                 "a session is one pass, so it takes no --repetitions; run it again and report both runs"
             );
         }

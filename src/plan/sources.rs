@@ -66,6 +66,10 @@ impl ServerOptions {
             }
             source.check(cell, !self.engines.is_empty())?;
         }
+        ensure!(
+            sharing.is_some() || shared == Source::default(),
+            "every contender has a server of its own, so none would take the --url, --programs or --image outside"
+        );
         Ok(own)
     }
 
@@ -100,10 +104,7 @@ impl Source {
             ("--programs", self.programs.is_some()),
             ("--image", self.image.is_some()),
             ("--engine", has_engines && self.image.is_none()),
-            (
-                "a pinned version",
-                cell.version.is_some() && (self.url.is_some() || self.image.is_some()),
-            ),
+            ("a pinned version", cell.version.is_some() && *self != Source::default()),
         ];
         let given: Vec<_> = given.iter().filter(|(_, is)| *is).map(|(name, _)| *name).collect();
         ensure!(given.len() < 2, "{} cannot be used with {}", given[0], given[1]);

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::cases::{sized, variants};
 use super::selection::Selection;
+use super::values::weighted;
 use crate::evidence::read_small;
 use crate::model::{
     Family, INVENTORY, PlannedCase, Script, Scripts, WorkflowOptions, YCSB_FILE, one_line,
@@ -27,10 +28,7 @@ pub fn attach(selection: &Selection, family: Family, cases: &mut Vec<PlannedCase
     );
     let mut files: Vec<Script> = Vec::new();
     for (number, given) in (1..).zip(&work.scripts) {
-        let weighted = given
-            .rsplit_once('@')
-            .and_then(|(path, weight)| Some((path, weight.trim().parse().ok()?)));
-        let (path, weight) = weighted.filter(|_| !Path::new(given).exists()).unwrap_or((given, 1));
+        let (path, weight) = weighted(given);
         let mut script = read_script(path.as_ref(), weight)?;
         if files.iter().any(|earlier| earlier.name == script.name) {
             script.name += &format!(" ({number})");

@@ -1,8 +1,11 @@
 //! Options' values, as people type them.
 
+use std::path::Path;
 use std::time::Duration;
 
-use crate::model::{Profile, lookup};
+use serde::de::DeserializeOwned;
+
+use crate::model::{Family, INVENTORY, Profile, lookup};
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
@@ -35,4 +38,38 @@ pub fn is_prepared(text: &str) -> Result<bool, String> {
 /// A bare number is of seconds, as `:timeout_seconds` is.
 pub fn timeout(text: &str) -> Result<Duration, String> {
     time(text).or_else(|_| time(&format!("{}s", text.trim())))
+}
+
+pub fn percent(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim().trim_end_matches('%').trim_end().parse().ok();
+    number
+        .filter(|percent| (0.0..=10_000.0).contains(percent))
+        .ok_or("expected a percentage, such as 5")
+}
+
+/// A loss of all would be no threshold.
+pub fn percent_lost(text: &str) -> Result<f64, &'static str> {
+    let lost = percent(text).ok().filter(|percent| *percent < 100.0);
+    lost.ok_or("expected a percentage from 0 to below 100, such as 5")
+}
+
+/// A script's path and its weight, from `FILE@WEIGHT`.
+pub fn weighted(given: &str) -> (&str, u32) {
+    let split = given.rsplit_once('@');
+    let weighted = split.and_then(|(path, weight)| Some((path, weight.trim().parse().ok()?)));
+    weighted.filter(|_| !Path::new(given).exists()).unwrap_or((given, 1))
+}
+
+/// Whether `--workload` names one of YCSB's own, and not a file.
+pub fn is_letter(given: &str) -> bool {
+    INVENTORY.family(Family::Ycsb).case(&given.trim().to_lowercase()).is_some()
+}
+
+/// An error has the line's number, and not the line, which in the wrong file may be a secret.
+pub fn from_toml<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
+    toml::from_str(text).map_err(|error| {
+        let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+        let line = before.filter(|byte| *byte == b'\n').count() + 1;
+        anyhow::anyhow!("line {line}: {}", error.message())
+    })
 }

@@ -8,13 +8,18 @@ use super::conclusions::at_least;
 use super::results::legend;
 use super::table::{Table, number, text};
 use super::words::{self, counted, distinct, factor, factor_interval, joined, lines};
-use crate::analysis::{CasePair, Entry, Threshold};
-use crate::model::{Flag, one_line};
+use crate::analysis::{CasePair, Comparison, Entry, Gate};
+use crate::model::{Flag, Thresholds, one_line};
 
 /// `sources` says what A and B are, and who signed them.
-pub fn comparison(sources: &[String], pairs: &[CasePair], threshold: Option<&Threshold>) -> String {
+pub fn comparison(sources: &[String], pairs: &[CasePair], gate: Option<&Gate>) -> String {
     let mut text = format!("{}\n{}", lines(sources.to_vec()), paired(pairs));
     text += &legend(&Vec::from_iter(pairs.iter().flat_map(|pair| pair.sides).flatten()));
+    let beside = pairs
+        .iter()
+        .flat_map(caveats)
+        .map(|(names, what)| format!("{}: {what}", words::listed(names)));
+    text += &listing("Caveats:", &distinct(beside));
     let notes = distinct(pairs.iter().flat_map(|pair| pair.notes.clone()));
     text += &listing("These differences bar nothing (A against B):", &notes);
     let tally = distinct(pairs.iter().map(|pair| pair.verdict)).into_iter().map(|verdict| {
@@ -22,14 +27,25 @@ pub fn comparison(sources: &[String], pairs: &[CasePair], threshold: Option<&Thr
         format!("{number} {}", verdict.name().replace('-', " "))
     });
     text += &format!("{}: {}.\n", counted(pairs.len(), "case"), Vec::from_iter(tally).join(", "));
-    let Some(Threshold { percent, objections, doubts }) = threshold else { return text };
-    text += "\n";
-    text += &listing(&format!("Too noisy to rule out a loss of {percent}%:"), doubts);
-    text += &listing(&format!("FAILED the threshold of {percent}%:"), objections);
-    if objections.is_empty() {
-        text += &format!("Passed: no case is sure to be more than {percent}% slower.\n");
-    }
-    text
+    text + &gate.map_or(String::new(), |found| format!("\n{}", gate_text(found)))
+}
+
+/// What the gate says, and the cases for which it says so.
+pub fn gate_words(gate: &Gate) -> (String, Vec<String>) {
+    let Thresholds { percent, p99_percent } = gate.thresholds;
+    let limits = [percent.map(|p| format!("{p}%")), p99_percent.map(|p| format!("{p}% at p99"))];
+    let limits = words::listed(limits.into_iter().flatten());
+    let verdict = match gate.exit_status() {
+        0 => format!("Passed: no case is worse by more than {limits}"),
+        1 => format!("FAILED the threshold of {limits}"),
+        _ => format!("Cannot tell whether the threshold of {limits} holds"),
+    };
+    (verdict, [&gate.objections[..], &gate.doubts].concat())
+}
+
+pub fn gate_text(gate: &Gate) -> String {
+    let (verdict, cases) = gate_words(gate);
+    if cases.is_empty() { verdict + ".\n" } else { listing(&(verdict + ":"), &cases) }
 }
 
 /// A table for each two targets, and an empty line after it.
@@ -43,7 +59,7 @@ pub fn paired(pairs: &[CasePair]) -> String {
     pairs.chunk_by(|a, b| a.targets == b.targets).map(of_group).collect()
 }
 
-fn listing(heading: &str, items: &[String]) -> String {
+pub fn listing(heading: &str, items: &[String]) -> String {
     let items = lines(items.iter().map(|item| format!("  {item}")));
     if items.is_empty() { items } else { format!("{heading}\n{items}\n") }
 }
@@ -75,6 +91,7 @@ fn ratios(pairs: &[CasePair]) -> Table {
             number("B p99", tails[1].clone()),
             number("B/A", pair.ratio().map(|ratio| factor(ratio.value))),
             number(&interval, pair.ratio().and_then(factor_interval)),
+            number("p99 B/A", pair.p99_ratio().map(words::with_interval)),
             text("B is", verdict),
         ]
     };
@@ -91,11 +108,16 @@ fn reason(pair: &CasePair) -> Option<String> {
     joined(comparison.reasons().into_iter().chain(of_a).chain(of_b), "; ")
 }
 
-pub fn comparison_json(
-    sources: &[String],
-    pairs: &[CasePair],
-    threshold: Option<&Threshold>,
-) -> Value {
+/// What stands beside the verdict on two contenders, each with whom it concerns.
+pub fn caveats<'a>(pair: &CasePair<'a>) -> Vec<(Vec<&'a str>, String)> {
+    let found = pair.comparison.iter().flat_map(|comparison| &comparison.contenders);
+    let all = found.flat_map(|contenders| &contenders.caveats);
+    let whom =
+        |side: Option<usize>| side.map_or(pair.targets.to_vec(), |side| vec![pair.targets[side]]);
+    all.map(|(side, caveat)| (whom(*side), caveat.detail.clone())).collect()
+}
+
+pub fn comparison_json(sources: &[String], pairs: &[CasePair], gate: Option<&Gate>) -> Value {
     let side = |target: &str, entry: Option<&Entry>| {
         let total = entry.and_then(|entry| entry.total.as_ref());
         json!({
@@ -118,6 +140,10 @@ pub fn comparison_json(
             "ratio": ratio.map(|ratio| ratio.value),
             "interval": ratio.and_then(|ratio| ratio.interval()),
             "interval_95": ratio.and_then(|ratio| ratio.interval_at(0.95)),
+            "p99_ratio": pair.p99_ratio().map(|ratio| ratio.value),
+            "p99_interval": pair.p99_ratio().and_then(|ratio| ratio.interval()),
+            "bound": pair.comparison.as_ref().ok().and_then(Comparison::bound),
+            "caveats": caveats(pair).into_iter().map(|(names, what)| format!("{}: {what}", words::listed(names))).collect::<Vec<_>>(),
             "paired": pair.is_paired(),
             "verdict_confidence": ratio.map(|ratio| ratio.confidence),
             "verdict": pair.verdict.name(),
@@ -125,9 +151,14 @@ pub fn comparison_json(
             "notes": pair.notes,
         })
     };
-    let threshold = threshold.map(|Threshold { percent, objections, doubts }| {
-        let passed = objections.is_empty();
-        json!({ "percent": percent, "passed": passed, "objections": objections, "doubts": doubts })
+    let threshold = gate.map(|gate| {
+        json!({
+            "percent": gate.thresholds.percent,
+            "p99_percent": gate.thresholds.p99_percent,
+            "passed": gate.exit_status() == 0,
+            "objections": gate.objections,
+            "doubts": gate.doubts,
+        })
     });
     let cases: Vec<Value> = pairs.iter().map(case).collect();
     json!({ "sources": sources, "cases": cases, "threshold": threshold })

@@ -3,7 +3,7 @@
 use super::table::{Table, count, microseconds, number, text};
 use super::words::{self, bytes, joined, listed, mean_microseconds, percentile, rate};
 use crate::analysis::{Bracket, Entry, Performance};
-use crate::model::{Fault, NO_POWER_CUT, Repetition, Status, Traffic, Trend};
+use crate::model::{Fault, Flag, NO_POWER_CUT, Repetition, Status, Traffic, Trend};
 
 /// An entry under the name that tells it from the others in its table: its case, or its target.
 pub struct NamedEntry<'a> {
@@ -113,11 +113,14 @@ pub fn sentences(NamedEntry { name, entry, .. }: &NamedEntry) -> Vec<String> {
     lines.extend(recall(entry));
     let scans = entry.result().query_plans.iter().filter(|(_, plan)| !plan.uses_index);
     lines.extend(scans.map(|(kind, _)| format!("the server's plan for {kind} uses no index")));
+    let is_short_round =
+        entry.result().parameters.rounds && entry.flags().contains(&Flag::ShortWindow);
     let is_single = entry.repetitions().count() == 1;
     for (number, repetition) in (1..).zip(entry.repetitions()) {
         let prefix = if is_single { String::new() } else { format!("repetition {number}: ") };
-        let own =
-            repetition.fault.iter().map(fault).chain(repetition.trend.iter().filter_map(trend));
+        // Dozens of short rounds have no trend worth a line each.
+        let long = repetition.trend.iter().filter(|_| !is_short_round);
+        let own = repetition.fault.iter().map(fault).chain(long.filter_map(trend));
         lines.extend(own.map(|line| format!("{prefix}{line}")));
     }
     if let Some(first) =

@@ -1,19 +1,23 @@
 //! What a person sees. It formats what `analysis/` found, and computes nothing.
 
+mod answer;
 mod catalogue;
 mod cohort;
 mod comparison;
 mod conclusions;
 mod findings;
+mod markup;
 mod progress;
 mod reproduction;
 mod results;
+mod sentences;
 mod site;
 mod table;
 mod verification;
 mod words;
 mod ycsb;
 
+pub use answer::{answer, answer_json, comment, round};
 pub use catalogue::Catalogue;
 pub use cohort::{cohort, jobs, matrix, rejection};
 pub use comparison::{comparison, comparison_json, paired};

@@ -1,10 +1,10 @@
 //! A reproduction, case by case, ending in its verdict.
 
-use super::table::{Table, number, text};
-use super::words::{factor, lines};
-use crate::analysis::{Agreement, Reproduction, Sameness};
+use super::table::{Field, Table, number, text};
+use super::words::{factor, lines, with_interval};
+use crate::analysis::{Agreement, ReproducedRatio, Reproduction, Sameness};
 
-pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction) -> String {
+pub fn reproduction(Reproduction { cases, ratios, differences, verdict }: &Reproduction) -> String {
     let rows = cases.iter().map(|case| {
         let interval = case.ratio.and_then(|ratio| ratio.interval_at(0.95));
         let reason = case.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
@@ -14,10 +14,13 @@ pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction)
             text("digests", case.work.map(|[_, digests]| digests.to_string())),
             number("speed now/then", case.ratio.map(|ratio| factor(ratio.value))),
             number("95% interval", interval.map(|ends| ends.map(factor).join("–"))),
-            text("verdict", format!("{}{reason}", case.verdict)),
+            text("verdict", ratios.is_empty().then(|| format!("{}{reason}", case.verdict))),
         ]
     });
     let mut text = rows.collect::<Table>().aligned();
+    if !ratios.is_empty() {
+        text += &format!("\n{}", ratios.iter().map(against_baseline).collect::<Table>().aligned());
+    }
     let work = || cases.iter().filter_map(|case| case.work);
     if work().any(|work| work.contains(&Sameness::NotFixed)) {
         text += "\nWhat is not fixed depends on timing, and differs between honest runs.\n";
@@ -28,8 +31,23 @@ pub fn reproduction(Reproduction { cases, differences, verdict }: &Reproduction)
 
     let is_same = |found: &Sameness| matches!(found, Sameness::Identical | Sameness::Absent);
     let identical = work().filter(|work| work.iter().all(is_same)).count();
-    let agreeing = cases.iter().filter(|case| case.verdict == Agreement::Consistent).count();
+    let (what, verdicts): (_, Vec<_>) = match ratios.is_empty() {
+        true => ("speed", cases.iter().map(|case| case.verdict).collect()),
+        false => ("the ratio", ratios.iter().map(|ratio| ratio.verdict).collect()),
+    };
+    let agreeing = verdicts.iter().filter(|verdict| **verdict == Agreement::Consistent).count();
     text +=
         &format!("\nCounts and digests are identical in {identical} of {} cases; ", cases.len());
-    text + &format!("speed is comparable and agrees in {agreeing}.\nVerdict: {verdict}\n")
+    text + &format!("{what} is comparable and agrees in {agreeing}.\nVerdict: {verdict}\n")
+}
+
+fn against_baseline(found: &ReproducedRatio) -> [Field; 4] {
+    let [then, now] = found.ratios.map(|ratio| ratio.map(with_interval));
+    let reason = found.reason.map_or(String::new(), |reason| format!(": {reason}"));
+    [
+        text("against the baseline", found.name.clone()),
+        number("then", then),
+        number("now", now),
+        text("verdict", format!("{}{reason}", found.verdict)),
+    ]
 }

@@ -1,7 +1,9 @@
 //! What `verify` found, and what that does and does not show.
 
+use super::answer::verdicts;
 use super::cohort::cohort as describe_cohort;
 use super::words::{lines, named, tally};
+use crate::analysis::{Answer, Entry};
 use crate::evidence::{Verification, Verified};
 
 pub fn verification(found: &Verification) -> String {
@@ -37,6 +39,10 @@ fn run(run: &Verified) -> String {
     let statuses = tally(run.cells.iter().flat_map(|(_, cases)| cases).map(|case| case.status));
     lines([format!("Verified run {}: {statuses}.", run.plan.run)])
         + &errors(run)
+        + &Answer::of(&run.plan, &Entry::of_run(&run.plan, &run.cells))
+            .iter()
+            .map(verdicts)
+            .collect::<String>()
         + &lines(run.plan.job.iter().map(|job| format!("Job: {}", job.name)))
         + &lines(run.plan.label.iter().map(|label| format!("Label: {label}")))
 }

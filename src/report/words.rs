@@ -64,6 +64,24 @@ pub fn factor_interval(ratio: Ratio) -> Option<String> {
     ratio.interval().map(|[low, high]| format!("{}–{}", factor(low), factor(high)))
 }
 
+/// After two or three rounds an interval may have a dozen digits, and none of them tells anything.
+pub fn is_vague(ratio: Ratio) -> bool {
+    ratio.interval().is_some_and(|[low, high]| low < 1.0 && high > 1.0 && high / low > 1e4)
+}
+
+/// ` (1.60 to 2.00)`, or nothing for a single round.
+pub fn range(ratio: Ratio) -> String {
+    match ratio.interval() {
+        None => String::new(),
+        Some(_) if is_vague(ratio) => " (very unsure)".into(),
+        Some([low, high]) => format!(" ({} to {})", factor(low), factor(high)),
+    }
+}
+
+pub fn with_interval(ratio: Ratio) -> String {
+    factor(ratio.value) + &range(ratio)
+}
+
 /// `95% interval`, or the stricter one of a run with several paired comparisons.
 pub fn interval_name(ratio: Option<Ratio>) -> String {
     format!("{}% interval", (ratio.map_or(0.95, |ratio| ratio.confidence) * 1e4).round() / 100.0)
@@ -153,8 +171,10 @@ pub fn sizes(entries: &[&Entry]) -> Option<String> {
         Some(seconds) => Some(format!("{} s a rate", (seconds * 100.0).round() / 100.0)),
         None => Some(format!("{} each", humantime::format_duration(of.timed()?))),
     };
-    let planned =
-        |entry: &&Entry| entry.parts.iter().map(|p| p.result.parameters.repetitions as usize).sum();
+    let planned = |entry: &&Entry| match entry.result().parameters.rounds {
+        true => entry.repetitions().count(),
+        false => entry.parts.iter().map(|p| p.result.parameters.repetitions as usize).sum(),
+    };
     let sizes = [
         shared("record", |of| of.records),
         shared("operation", |of| of.timed().map_or(of.lane.unwrap_or(of.operations), |_| 0)),

@@ -14,7 +14,7 @@ pub async fn measure(
     deployed: &Deployed<'_>,
     record: &CellRecord,
     shared: Option<&str>,
-    turn: Option<Turn>,
+    turn: Option<&Turn>,
     result: &mut CaseResult,
 ) -> Result<()> {
     let parameters = result.parameters.clone();
@@ -29,6 +29,23 @@ pub async fn measure(
                 outcome.with_context(|| format!("repetition {number}"))?;
             }
             Ok(())
+        }
+        Load::Search(_) if parameters.rounds => {
+            let round = async |result: &mut CaseResult| {
+                let mut alone = result.blank_search();
+                let outcome = search::find_rate(deployed, &mut alone).await;
+                let found = alone.repetitions.pop().unwrap_or_default();
+                result.repetitions.push(Repetition {
+                    turn: blank.turn,
+                    search: alone.search,
+                    ..found
+                });
+                result.not_applicable = alone.not_applicable;
+                result.oracle_seconds = alone.oracle_seconds;
+                result.query_plans = alone.query_plans;
+                outcome.with_context(|| format!("round {}", numbers.start()))
+            };
+            watched(deployed, record, result, round).await
         }
         Load::Search(_) => {
             watched(deployed, record, result, async |result| {

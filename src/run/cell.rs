@@ -1,7 +1,7 @@
 //! One cell: its cases in order, and its files.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
@@ -23,16 +23,18 @@ const CANCELLED: &str = "the run was cancelled by a signal";
 /// After a failed case, how long the database may take to show that it can go on.
 const RECOVERY: Duration = Duration::from_secs(10);
 
+#[derive(Clone)]
 pub struct CellRun<'a> {
     run: &'a RunContext<'a>,
     cell: &'a PlannedCell,
     folder: &'a RefCell<Folder>,
     pub record: CellRecord,
-    /// The cases that have no status yet. The first may have had some of its turns.
-    waiting: VecDeque<CaseResult>,
-    finished: Vec<CaseResult>,
-    /// How many of those are on disk.
-    saved: usize,
+    /// One for each planned case.
+    results: Vec<CaseResult>,
+    /// The places of those that have no status yet. They may have had some of their turns.
+    waiting: BTreeSet<usize>,
+    /// And of those that have one, but are not on disk.
+    unsaved: BTreeSet<usize>,
     logs: Vec<String>,
     has_ended: bool,
 }
@@ -56,7 +58,7 @@ impl<'a> CellRun<'a> {
             tuning: cell.tuning.clone(),
             ..CellRecord::default()
         };
-        let waiting = cell.cases.iter().map(|case| CaseResult {
+        let results = cell.cases.iter().map(|case| CaseResult {
             format: FORMAT,
             run: plan.run.clone(),
             cell: cell.cell.clone(),
@@ -67,24 +69,38 @@ impl<'a> CellRun<'a> {
             provenance: plan.provenance.clone(),
             ..CaseResult::default()
         });
-        let waiting = waiting.collect();
         CellRun {
             run,
             cell,
             folder,
             record,
-            waiting,
-            finished: Vec::new(),
-            saved: 0,
+            results: results.collect(),
+            waiting: (0..cell.cases.len()).collect(),
+            unsaved: BTreeSet::new(),
             logs: Vec::new(),
             has_ended: false,
         }
     }
 
     /// Whether a visit would need the servers.
-    pub fn has_work(&mut self, turn: Option<Turn>) -> bool {
+    pub fn has_work(&mut self, turn: Option<&Turn>) -> bool {
+        self.next_case(turn, 0).is_some()
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.waiting.is_empty()
+    }
+
+    /// The first case of a visit that is to run, from a place on.
+    fn next_case(&mut self, turn: Option<&Turn>, from: usize) -> Option<usize> {
         self.skip_cases();
-        turn.map_or(!self.waiting.is_empty(), |turn| turn.case == self.finished.len())
+        let is_due = |case: &usize| turn.is_none_or(|turn| turn.cases.contains(case));
+        self.waiting.range(from..).copied().find(is_due)
+    }
+
+    /// The results before a place that have their status.
+    fn finished(&self, before: usize) -> impl Iterator<Item = &CaseResult> {
+        (0..before).filter(|case| !self.waiting.contains(case)).map(|case| &self.results[case])
     }
 
     /// Runs all waiting cases, or one turn. Returns why the database was lost, if it was.
@@ -92,16 +108,16 @@ impl<'a> CellRun<'a> {
         &mut self,
         deployment: &mut Deployment,
         needs: Needs,
-        turn: Option<Turn>,
+        turn: Option<&Turn>,
     ) -> Option<String> {
-        let finished = self.finished.len();
-        let had_failed = self.finished.iter().any(|result| result.status.is_failure());
+        let waiting = self.waiting.len();
+        let had_failed = self.finished(self.results.len()).any(|result| result.status.is_failure());
         let error = self.deploy(deployment, needs, turn).await.err();
         let reason = error.filter(|_| !self.run.stop.is_cancelled()).map(|e| self.run.describe(&e));
         if let Some(reason) = &reason {
             // A database that ran earlier cells and is no longer ready was lost between them.
             let was_lost = !self.record.earlier_cells.is_empty() && self.record.server.is_none();
-            let has_failed = self.finished.len() == finished && !was_lost;
+            let has_failed = self.waiting.len() == waiting && !was_lost;
             self.close(if has_failed { Status::Failed } else { Status::NotRun }, reason);
             self.record.errors.push(reason.clone());
         }
@@ -116,11 +132,13 @@ impl<'a> CellRun<'a> {
         &mut self,
         deployment: &mut Deployment,
         needs: Needs,
-        turn: Option<Turn>,
+        turn: Option<&Turn>,
     ) -> Result<()> {
         let CellRun { run, cell, .. } = *self;
         let mode = cell.runtime.context("the cell has no runtime")?;
-        tracing::info!("{} {}, runtime {mode}", cell.target, cell.cell);
+        if self.is_news(turn) {
+            tracing::info!("{} {}, runtime {mode}", cell.target, cell.cell);
+        }
         run.progress.enter(Phase::Ready, 0, None);
         let database = run.setup.registry.named(cell.database())?;
         let started = Instant::now();
@@ -181,6 +199,11 @@ impl<'a> CellRun<'a> {
         outcome
     }
 
+    /// Later rounds are told by their ratios alone.
+    fn is_news(&self, turn: Option<&Turn>) -> bool {
+        self.run.plan.versus.is_none() || turn.is_none_or(|turn| turn.repetition == 1)
+    }
+
     fn describe(&mut self, workload: &workload::Workload) -> Result<()> {
         let mut storage = workload.storage.clone();
         let shape = workload::shape(self.cell.cell.family, &self.cell.cases[0].parameters)?;
@@ -206,42 +229,62 @@ impl<'a> CellRun<'a> {
         &mut self,
         deployed: &Deployed<'_>,
         death: &OnceCell<String>,
-        turn: Option<Turn>,
+        turn: Option<&Turn>,
     ) -> Result<()> {
-        if turn.is_some() {
-            return self.case(deployed, death, None, turn).await;
-        }
         let has_steps = self.cell.cases.iter().any(|case| case.parameters.is_step());
         let shared = has_steps.then(|| deployed.new_namespace());
-        while self.has_work(None) {
-            self.case(deployed, death, shared.as_deref(), None).await?;
+        let passes = |cell: &Self| cell.results.last().map(|last| last.repetitions.len());
+        let before = passes(self);
+        let mut next = 0;
+        while let Some(case) = self.next_case(turn, next) {
+            self.case(deployed, death, shared.as_deref(), turn, case).await?;
+            next = case + 1;
         }
-        match shared.zip(self.finished.last()) {
+        match shared {
             // The last step would have removed it.
-            Some((namespace, last)) if last.repetitions.is_empty() => {
+            Some(namespace) if passes(self) == before => {
                 deployed.remove_namespace(&namespace).await
             }
             _ => Ok(()),
         }
     }
 
-    /// Runs the next case, or in a turn one repetition of it.
+    /// Runs a case, or in a turn one repetition of it.
     async fn case(
         &mut self,
         deployed: &Deployed<'_>,
         death: &OnceCell<String>,
         shared: Option<&str>,
-        turn: Option<Turn>,
+        turn: Option<&Turn>,
+        case: usize,
     ) -> Result<()> {
-        let result = self.waiting.front_mut().context("no case is waiting")?;
-        tracing::info!("{} {} {}", self.cell.target, self.cell.cell, result.case);
+        if self.is_news(turn) {
+            tracing::info!("{} {} {}", self.cell.target, self.cell.cell, self.results[case].case);
+        }
+        let result = &mut self.results[case];
         date(&mut result.started_at);
+        let before = result.repetitions.len();
         let measured = case::measure(deployed, &self.record, shared, turn, result).await;
         let is_whole = result.repetitions.len() == result.parameters.repetitions as usize;
         // What a fault did to the servers is no news.
         let is_fault = result.parameters.fault().is_some();
         // Its figures must not stand under the hash of other programs, even after a signal.
         let mut outcome = deployed.deployment.check_build(self.run, self.cell).and(measured);
+        let is_round = result.parameters.rounds;
+        let is_cut_short = outcome.is_err() && self.run.stop.is_cancelled();
+        if is_round {
+            let spent = Some(self.run.clock.seconds());
+            result.repetitions[before..].iter_mut().for_each(|round| round.spent_seconds = spent);
+            // The earlier rounds stand, unless this one has already gone wrong.
+            if is_cut_short
+                && before > 0
+                && !result.repetitions[before..].iter().any(judge::has_erred)
+            {
+                result.repetitions.truncate(before);
+            } else if is_cut_short {
+                self.finish(case, Status::Cancelled, CANCELLED);
+            }
+        }
         if deployed.doubt.get().is_some_and(|why| guarantee::doubt(&mut self.record, why)) {
             // Before the case, which must never stand beside a stronger guarantee than it had.
             self.save_record(&[])?;
@@ -249,21 +292,22 @@ impl<'a> CellRun<'a> {
         if outcome.is_ok() && !is_whole {
             return Ok(());
         }
-        outcome = outcome
-            .and_then(|()| judge::qualify(&self.record, &mut self.waiting[0], &self.finished));
+        outcome = outcome.and_then(|()| self.qualify(case));
         let mut health = Ok(());
         if let Err(error) = outcome {
             if !is_fault || death.get().is_some() {
                 health = deployed.health(RECOVERY).await.map_err(|error| or_death(error, death));
+            }
+            // A round that failed before the signal must not be taken for a whole one.
+            if is_round && !is_cut_short && self.run.stop.is_cancelled() {
+                self.finish(case, Status::Failed, &self.run.describe(&error));
             }
             ensure!(!self.run.stop.is_cancelled(), CANCELLED);
             let memory = deployed.deployment.memory_kills().await;
             let lost = health.as_ref().err().map(|cause| self.run.describe(cause));
             let causes: Vec<_> =
                 [self.run.describe(&error)].into_iter().chain(memory).chain(lost).collect();
-            self.finish(Status::Failed, &causes.join("; "));
-        } else {
-            self.finished.extend(self.waiting.pop_front());
+            self.finish(case, Status::Failed, &causes.join("; "));
         }
         self.save_cases()?;
         health?;
@@ -271,43 +315,70 @@ impl<'a> CellRun<'a> {
         Ok(())
     }
 
-    /// Records a result for each next case that is a gap, or lacks what an earlier one should have left.
-    fn skip_cases(&mut self) {
-        while let Some(next) = self.waiting.front() {
-            let gap = self.cell.gap_of(&self.cell.cases[self.finished.len()]);
-            match (gap, judge::unmet_prerequisite(next, &self.finished)) {
-                (Some(gap), _) => self.finish(gap.status, &gap.reason),
-                (None, Some(unmet)) => self.finish(Status::NotRun, &unmet),
-                (None, None) => break,
+    fn qualify(&mut self, case: usize) -> Result<()> {
+        let (earlier, rest) = self.results.split_at_mut(case);
+        judge::qualify(&self.record, &mut rest[0], earlier)?;
+        self.waiting.remove(&case);
+        self.unsaved.insert(case);
+        Ok(())
+    }
+
+    /// Ends the waiting cases that have had enough rounds, with those that they have.
+    pub fn conclude(&mut self, has_enough: impl Fn(&CaseResult) -> bool) {
+        for case in self.waiting.clone() {
+            if has_enough(&self.results[case])
+                && let Err(error) = self.qualify(case)
+            {
+                self.finish(case, Status::Failed, &self.run.describe(&error));
             }
         }
     }
 
-    /// Ends the next case without figures.
-    fn finish(&mut self, status: Status, reason: &str) {
-        if let Some(mut result) = self.waiting.pop_front() {
-            date(&mut result.started_at);
-            judge::disqualify(&mut result, self.cell.tuning.is_some(), status, reason);
-            self.finished.push(result);
+    /// What it would come to, if the rounds ended now.
+    pub fn so_far(&self) -> (CellRecord, Vec<CaseResult>) {
+        let mut copy = self.clone();
+        copy.conclude(|_| true);
+        (copy.record, copy.results)
+    }
+
+    /// Records a result for each case that is a gap, or lacks what an earlier one should have left.
+    fn skip_cases(&mut self) {
+        for case in self.waiting.clone() {
+            let gap = self.cell.gap_of(&self.cell.cases[case]);
+            match (gap, judge::unmet_prerequisite(&self.results[case], self.finished(case))) {
+                (Some(gap), _) => self.finish(case, gap.status, &gap.reason),
+                (None, Some(unmet)) => self.finish(case, Status::NotRun, &unmet),
+                (None, None) => {}
+            }
         }
+    }
+
+    /// Ends a case without figures.
+    fn finish(&mut self, case: usize, status: Status, reason: &str) {
+        let result = &mut self.results[case];
+        date(&mut result.started_at);
+        judge::disqualify(result, self.cell.tuning.is_some(), status, reason);
+        self.waiting.remove(&case);
+        self.unsaved.insert(case);
     }
 
     /// Ends every waiting case in this way, unless it is a gap.
     pub fn close(&mut self, status: Status, reason: &str) {
-        for planned in &self.cell.cases[self.finished.len()..] {
-            match self.cell.gap_of(planned) {
-                Some(gap) => self.finish(gap.status, &gap.reason),
-                None => self.finish(status, reason),
+        for case in self.waiting.clone() {
+            match self.cell.gap_of(&self.cell.cases[case]) {
+                Some(gap) => self.finish(case, gap.status, &gap.reason),
+                None => self.finish(case, status, reason),
             }
         }
     }
 
     pub fn save_cases(&mut self) -> Result<()> {
-        for (planned, result) in self.cell.cases.iter().zip(&mut self.finished).skip(self.saved) {
+        while let Some(&case) = self.unsaved.first() {
             // A gap may have been entered before there was an image.
-            result.provenance.clone_from(&self.record.provenance);
-            self.folder.borrow_mut().sign(&self.cell.case_path(planned), result)?;
-            self.saved += 1;
+            self.results[case].provenance.clone_from(&self.record.provenance);
+            let path = self.cell.case_path(&self.cell.cases[case]);
+            self.folder.borrow_mut().sign(&path, &self.results[case])?;
+            self.unsaved.remove(&case);
         }
         Ok(())
     }
@@ -325,9 +396,30 @@ impl<'a> CellRun<'a> {
         folder.sign(&self.cell.record_path(), &self.record)
     }
 
+    /// Ends the waiting cases through no fault of theirs. In `versus` they keep their rounds so far.
+    pub fn stop(&mut self, status: Status, reason: &str) {
+        if self.run.plan.versus.is_some() {
+            self.keep_whole_rounds();
+        }
+        self.close(status, reason);
+    }
+
+    /// A session's pass counts only with its last step, which reads everything back.
+    fn keep_whole_rounds(&mut self) {
+        let passes = self.results.last().map_or(0, |last| last.repetitions.len());
+        let is_cut = |step: &CaseResult| step.status == Status::Cancelled;
+        if self.cell.cell.is_session() && (passes == 0 || self.results.iter().any(is_cut)) {
+            return;
+        }
+        for &step in self.waiting.iter().filter(|_| self.cell.cell.is_session()) {
+            self.results[step].repetitions.truncate(passes);
+        }
+        self.conclude(|result| !result.repetitions.is_empty());
+    }
+
     /// Only a signal leaves cases waiting by now.
     pub fn end(&mut self) -> Result<()> {
-        self.close(Status::Cancelled, CANCELLED);
+        self.stop(Status::Cancelled, CANCELLED);
         date(&mut self.record.started_at);
         self.has_ended = true;
         let logs = take(&mut self.logs);
@@ -335,7 +427,7 @@ impl<'a> CellRun<'a> {
     }
 
     pub fn into_results(self) -> Option<(CellRecord, Vec<CaseResult>)> {
-        self.has_ended.then_some((self.record, self.finished))
+        self.has_ended.then_some((self.record, self.results))
     }
 }
 

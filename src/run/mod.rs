@@ -5,6 +5,7 @@ mod case;
 mod cell;
 mod fault;
 mod repetition;
+mod rounds;
 mod schedule;
 mod search;
 
@@ -18,11 +19,12 @@ use futures_util::future::LocalBoxFuture;
 use tokio_util::sync::CancellationToken;
 
 use self::cell::CellRun;
+use self::rounds::{Watcher, after_round};
 use self::schedule::{Start, schedule};
-use crate::deploy::{Deployment, RunContext, claim_machine};
+use crate::deploy::{Clock, Deployment, RunContext, claim_machine};
 use crate::evidence::Folder;
 use crate::measure::Progress;
-use crate::model::{CaseResult, CellRecord, Plan, Status};
+use crate::model::{CaseResult, CellRecord, Mode, Plan, Status};
 use crate::plan::Setup;
 use crate::runtime::graceful;
 
@@ -34,6 +36,7 @@ const REMOVAL_TIMEOUT: Duration = Duration::from_secs(45);
 pub struct RunOutcome {
     pub cells: Vec<(CellRecord, Vec<CaseResult>)>,
     pub errors: Vec<Error>,
+    pub is_sealed: bool,
 }
 
 /// The removal of a database, which a signal or an error puts off until the run is sealed.
@@ -55,30 +58,46 @@ pub async fn execute(
     mut folder: Folder,
     progress: &Progress,
     stop: &CancellationToken,
+    watcher: Watcher<'_>,
 ) -> RunOutcome {
     folder.hurry_after(stop);
-    let run = RunContext { setup, plan, progress, output: folder.root().into(), stop };
+    let run = RunContext {
+        setup,
+        plan,
+        progress,
+        output: folder.root().into(),
+        stop,
+        clock: Clock::default(),
+    };
     let _lock = match stop.run_until_cancelled(claim_machine(&run)).await.transpose() {
         Ok(lock) => lock,
-        Err(error) => return RunOutcome { cells: Vec::new(), errors: vec![error] },
+        Err(error) => return RunOutcome { errors: vec![error], ..RunOutcome::default() },
     };
     let folder = RefCell::new(folder);
     let mut cells: Vec<_> =
         plan.cells.iter().map(|cell| CellRun::new(&run, cell, &folder)).collect();
     let mut put_off = Vec::new();
     let mut saved = Ok(());
-    for start in schedule(plan) {
-        if saved.is_ok() {
-            saved = serve(&run, &start, &mut cells, &mut put_off).await;
+    let starts = schedule(plan);
+    for round in starts.chunk_by(|a, b| plan.versus.is_none() || a.round() == b.round()) {
+        let began = run.clock.seconds();
+        for start in round {
+            if saved.is_ok() {
+                saved = serve(&run, start, &mut cells, &mut put_off).await;
+            }
+        }
+        if let Some(number) = round[0].round().filter(|_| plan.versus.is_some() && saved.is_ok()) {
+            after_round(&run, number, began, &mut cells, watcher);
         }
     }
     let cells = cells.into_iter().filter_map(CellRun::into_results).collect();
     let mut errors = Vec::from_iter(saved.and_then(|()| folder.into_inner().seal(plan)).err());
+    let is_sealed = errors.is_empty();
     // After a signal the evidence comes first: a CI runner follows up with SIGKILL.
     for removal in put_off {
         errors.extend(graceful(stop, REMOVAL_TIMEOUT, removal).await.err());
     }
-    RunOutcome { cells, errors }
+    RunOutcome { cells, errors, is_sealed }
 }
 
 /// The database starts with the first visit that needs it, and goes with the last. An error means
@@ -94,22 +113,25 @@ async fn serve<'a>(
     for (place, visit) in start.visits.iter().enumerate() {
         let later = &start.visits[place + 1..];
         let cell = &mut cells[visit.cell];
-        if !run.stop.is_cancelled() && cell.has_work(visit.turn) {
-            let lost = cell.visit(&mut deployment, start.needs, visit.turn).await;
+        if !run.stop.is_cancelled() && cell.has_work(visit.turn.as_ref()) {
+            let lost = cell.visit(&mut deployment, start.needs, visit.turn.as_ref()).await;
             // On a full disk this fails, and succeeds below once the nodes' data is gone.
             let is_full = cell.save_cases().is_err();
             if let Some(cause) = &lost {
                 let reason = format!("the database was lost earlier: {cause}");
                 later.iter().for_each(|next| cells[next.cell].close(Status::NotRun, &reason));
             }
-            let is_last = !later.iter().any(|next| cells[next.cell].has_work(next.turn));
+            let is_last = !later.iter().any(|next| cells[next.cell].has_work(next.turn.as_ref()));
             if (is_full || is_last)
                 && let Some(error) = remove(run, take(&mut deployment), put_off).await
             {
                 cells[visit.cell].record.errors.push(error);
-                // What is left would run beside the next turn.
-                for rival in &mut cells[start.rivals.clone()] {
-                    rival.close(Status::NotRun, "earlier servers could not be removed");
+                // What is left would run beside the next turn, unless it is only a namespace.
+                let is_borrowed = run.plan.cells[visit.cell].runtime == Some(Mode::Url);
+                for rival in
+                    start.rivals.clone().filter(|rival| !is_borrowed || *rival == visit.cell)
+                {
+                    cells[rival].stop(Status::NotRun, "earlier servers could not be removed");
                 }
             }
         }

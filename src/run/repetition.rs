@@ -152,6 +152,10 @@ impl Repeater<'_> {
             settle.await.context("the server did not settle after the load")?;
             self.record.seconds.settle = since(started);
         }
+        if self.work.parameters.rounds && self.trial.repetition == 1 {
+            self.record.stored_bytes =
+                deployed.step(deployed.deployment.stored_bytes().map(Ok)).await?;
+        }
         let started = Instant::now();
         let swept = deployed.step(case.clone().sweep(&self.trial, self.record)).await;
         self.record.seconds.sweep = self.record.recall.as_ref().and(since(started));
@@ -207,11 +211,11 @@ impl Repeater<'_> {
         let Work { shape, parameters, .. } = self.work;
         let mut stages = vec![shape.unmeasured(Purpose::Rehearse, shape.rehearsals)];
         if parameters.profile != Profile::Smoke && parameters.records > 0 {
-            let seconds = match self.deployed.is_cold.replace(false) {
-                true => INVENTORY.timing.jvm_warmup_read_seconds,
-                false => INVENTORY.timing.warmup_read_seconds,
-            };
-            let driven = Loop::Timed(Duration::from_secs(seconds));
+            let usual = Duration::from_secs(INVENTORY.timing.warmup_read_seconds);
+            let driven = Loop::Timed(match self.deployed.is_cold.replace(false) {
+                true => Duration::from_secs(INVENTORY.timing.jvm_warmup_read_seconds),
+                false => parameters.warmup_us.map_or(usual, Duration::from_micros),
+            });
             stages.push(Stage { driven, ..shape.unmeasured(Purpose::Warm, u64::MAX) });
         }
         for stage in stages {

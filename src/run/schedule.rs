@@ -22,6 +22,12 @@ pub struct Visit {
     pub is_last: bool,
 }
 
+impl Start {
+    pub fn round(&self) -> Option<u32> {
+        Some(self.visits.first()?.turn.as_ref()?.repetition)
+    }
+}
+
 pub fn schedule(plan: &Plan) -> Vec<Start> {
     let mut starts = Vec::new();
     for group in plan.groups() {
@@ -33,10 +39,15 @@ pub fn schedule(plan: &Plan) -> Vec<Start> {
             continue;
         }
         for turn in turns {
-            let fault = plan.cells[turn.cell].cases[turn.case].parameters.fault();
+            let fault = plan.cells[turn.cell].cases[turn.cases.start].parameters.fault();
+            let rivals = if plan.versus.is_some() { 0..plan.cells.len() } else { group.clone() };
             let visits = vec![Visit { cell: turn.cell, turn: Some(turn), is_last: false }];
-            starts.push(Start { visits, needs: Needs { clients, fault }, rivals: group.clone() });
+            starts.push(Start { visits, needs: Needs { clients, fault }, rivals });
         }
+    }
+    // A round goes through all cells, so that they share the budget.
+    if plan.versus.is_some() {
+        starts.sort_by_key(Start::round);
     }
     let mut ended = BTreeSet::new();
     for visit in starts.iter_mut().rev().flat_map(|start| &mut start.visits) {

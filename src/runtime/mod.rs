@@ -23,7 +23,7 @@ use owner::Leftover;
 pub use owner::Liveness;
 pub use process::Processes;
 pub use procfs::{field, memory_kills};
-pub use scratch::Scratch;
+pub use scratch::{Scratch, allocated_bytes};
 pub use signals::{GRACE, Signals, graceful};
 pub use streams::{STDERR, STDOUT};
 

@@ -88,6 +88,8 @@ pub trait Runtime {
         Vec::new()
     }
     async fn sample(&self, node: usize) -> Result<NodeUse>;
+    /// What the files in the node's folder take on the disk.
+    async fn stored_bytes(&self, node: usize) -> Result<u64>;
     /// Of a long log, the start and the end, with a mark between them.
     async fn log(&self, node: usize) -> Result<String>;
     /// `/proc/mounts` as a container on each engine sees it. Its data is at `image::DATA`.

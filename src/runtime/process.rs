@@ -16,7 +16,7 @@ use rustix::process::Signal;
 use super::cpus::Pinned;
 use super::node::{Network, Node, NodeLimits, Runtime, Slot, node_name};
 use super::procfs::{Process, device_written_bytes};
-use super::scratch::{Scratch, ended};
+use super::scratch::{Scratch, allocated_bytes, ended};
 use crate::model::NodeUse;
 
 /// Servers refuse to run as root, so root runs them as `nobody`.
@@ -168,6 +168,10 @@ impl Runtime for Processes {
 
     async fn log(&self, node: usize) -> Result<String> {
         Ok(super::log::of_file(&self.log_path(node))?)
+    }
+
+    async fn stored_bytes(&self, node: usize) -> Result<u64> {
+        Ok(allocated_bytes(&self.folder.join(node_name(node))))
     }
 
     fn data_folder(&self) -> Option<PathBuf> {

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -135,6 +135,13 @@ pub async fn remove_orphans() -> Result<Vec<Leftover>> {
         found.push((folder, liveness));
     }
     outcome.map(|()| found)
+}
+
+/// As `du` counts. A file that goes meanwhile counts as nothing.
+pub fn allocated_bytes(folder: &Path) -> u64 {
+    let files =
+        walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|file| file.metadata());
+    files.map(|file| file.blocks() * 512).sum()
 }
 
 #[cfg(test)]

@@ -29,5 +29,7 @@ pub use case::{Case, Trial};
 pub use corpus::{Fields, Record};
 pub use errors::{TwoErrors, first_and_then};
 pub use families::{shape, usual, with_enough_records};
+#[cfg(test)]
+pub use random::Random;
 pub use shape::{Feature, Shape};
 pub use store::Store;

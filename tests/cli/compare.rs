@@ -31,7 +31,7 @@ fn the_verdict_and_the_gate_follow_the_interval() {
     sandbox.run("compare a slow --threshold 15 --json").expect(1, "\"passed\": false");
     sandbox.run("compare a slow --threshold 25%").expect(0, "Passed");
     sandbox.run("compare slow a --threshold 0").expect(0, "Passed");
-    sandbox.run("compare a noisy --threshold 5").expect(0, "Too noisy to rule out");
+    sandbox.run("compare a noisy --threshold 5").expect(3, "may be more than 5% slower");
 }
 
 #[test]
@@ -58,7 +58,8 @@ fn what_cannot_be_checked_never_passes() {
         ("base", "smoke profile"),
     ] {
         let gated = sandbox.run(&format!("compare a {b} --threshold 50"));
-        gated.expect(1, why).expect(1, "nothing was comparable");
+        let status = if b == "failed" { 1 } else { 3 };
+        gated.expect(status, why).expect(status, "nothing was comparable");
         assert_eq!(first_case(&sandbox, &format!("a {b}"))["ratio"], Value::Null);
     }
 }
@@ -86,8 +87,8 @@ fn bad_choices_and_altered_runs_are_refused() {
     sandbox
         .run("compare two two --target Postgres,sqlite --threshold 5")
         .expect(1, "missing: unavailable in B")
-        .expect(1, "has a figure only in A");
-    sandbox.run("compare two one --threshold 5").expect(1, "postgres doc/rf3 mixed-crud has a");
+        .expect(1, "has no figure, and its baseline has one");
+    sandbox.run("compare two one --threshold 5").expect(1, "postgres doc/rf3 mixed-crud has no");
     sandbox.run("compare two one --target postgres").expect(2, "unknown target in B");
     sandbox.run("compare two one --case creat").expect(2, "did you mean `create`");
     sandbox.run("compare two one --cell ingest/rf1").expect(2, "neither A nor B has ingest/rf1");

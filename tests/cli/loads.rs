@@ -79,7 +79,7 @@ fn cases_are_named_by_what_tells_them_apart_and_can_be_reproduced() {
         "query/rf1 range-rate-200",
     ];
     assert!(cases.iter().map(|(name, _)| name).eq(names));
-    sandbox.run("reproduce out --output again").expect(0, "identical in 4 of 4 cases");
+    sandbox.run("reproduce out --output again").expect(3, "identical in 4 of 4 cases");
     let drawn = crate::common::agreement::check(&sandbox, "out", None, "again").pages;
     assert!(drawn.contains("Latency against offered load"));
 }

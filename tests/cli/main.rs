@@ -26,3 +26,6 @@ mod session;
 mod turns;
 mod usage;
 mod verify;
+mod versus;
+mod versus_input;
+mod versus_verdicts;

@@ -47,7 +47,7 @@ fn a_property_file_runs_with_every_kind_of_operation_and_is_exported() {
         .expect(0, &reads)
         .expect(0, "[READ-MODIFY-WRITE], 99thPercentileLatency(us), ");
     sandbox.run("export out --case a").expect(2, "no such case");
-    sandbox.run("reproduce out").expect(0, "not comparable");
+    sandbox.run("reproduce out").expect(3, "not comparable");
     set(&sandbox.path("out"), "my-load.json", "/repetitions/0/samples_us/0", json!(100_000_000));
     sandbox.run("verify out").expect(1, "raw samples");
 }

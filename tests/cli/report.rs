@@ -148,7 +148,7 @@ fn unknown_guarantees_are_not_equal() {
     }
     sandbox.run("report a b --output site").expect(0, "No winner");
     assert_eq!(columns(&sandbox, "site", "rank"), ["", ""]);
-    sandbox.run("compare a b --threshold 5").expect(1, "unknown guarantee");
+    sandbox.run("compare a b --threshold 5").expect(3, "unknown guarantee");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn with_run() -> Sandbox {
 #[test]
 fn a_smoke_run_repeats_with_identical_digests_and_no_word_on_speed() {
     let sandbox = with_run();
-    let again = sandbox.run("reproduce run --output again").expect(0, "identical in 2 of 2 cases");
+    let again = sandbox.run("reproduce run --output again").expect(3, "identical in 2 of 2 cases");
     assert!(
         again.stdout.contains("not comparable: smoke profile")
             && again.stdout.ends_with("Verdict: not comparable\n")
@@ -38,7 +38,7 @@ fn another_disk_is_named() {
         let flags = json.get_mut("flags").and_then(|flags| flags.as_array_mut());
         flags.into_iter().for_each(|flags| flags.retain(|flag| flag != "disk-drift"));
     });
-    let again = sandbox.run("reproduce run --output again").expect(0, "flushes a second: 2 then");
+    let again = sandbox.run("reproduce run --output again").expect(3, "flushes a second: 2 then");
     assert!(!again.stdout.contains("alike"));
     sandbox.run("compare run again").expect(0, "disk flushes a second: 2 against");
 }
@@ -90,7 +90,7 @@ fn another_build_is_told_apart() {
         !sandbox.run("reproduce run").expect(2, "no valid revision").text.contains("git checkout")
     );
     assert!(!sandbox.path("results").exists());
-    sandbox.run("reproduce run --anyway").expect(0, "identical in 2 of 2 cases");
+    sandbox.run("reproduce run --anyway").expect(3, "identical in 2 of 2 cases");
 }
 
 #[test]

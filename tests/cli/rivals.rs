@@ -31,7 +31,7 @@ pub fn rival(sandbox: &Sandbox, out: &str, target: &str, rates: &[f64]) {
         rename(json, &renamed);
         as_optimised(json);
         if json["summary"].is_object() && !rates.is_empty() {
-            retime(json, rates);
+            retime(json, rates, 100);
         }
     });
     crate::forge::rewrite(&run, "manifest.json", &|json| json["run"] = json!(out));
@@ -88,10 +88,11 @@ pub fn rename(json: &mut Value, renamed: &[(&str, &str)]) {
     }
 }
 
-fn retime(case: &mut Value, rates: &[f64]) {
+/// Gives `update` these throughputs, and one latency.
+pub fn retime(case: &mut Value, rates: &[f64], us: u64) {
     // The real latencies would not fit into so short a time.
     let latency =
-        json!({ "p50": 100, "p95": 100, "p99": 100, "max": 100, "few_samples": ["p95", "p99"] });
+        json!({ "p50": us, "p95": us, "p99": us, "max": us, "few_samples": ["p95", "p99"] });
     case["summary"]["latency_us"] = latency.clone();
     case["summary"]["operations"]["update"]["latency_us"] = latency.clone();
     if rates.iter().all(|rate| OPERATIONS / rate >= 10.0) {
@@ -101,11 +102,11 @@ fn retime(case: &mut Value, rates: &[f64]) {
         repetition["seconds"]["measure"] = json!(OPERATIONS / rate);
         repetition["operations"]["update"]["per_second"] = json!(rate);
         repetition["operations"]["update"]["latency_us"] = latency.clone();
-        repetition["operations"]["update"]["histogram"] = json!(histogram(100, OPERATIONS as u64));
-        repetition["min_us"] = json!(100);
-        repetition["mean_us"] = json!(100.0);
+        repetition["operations"]["update"]["histogram"] = json!(histogram(us, OPERATIONS as u64));
+        repetition["min_us"] = json!(us);
+        repetition["mean_us"] = json!(us as f64);
         repetition["timeline"] =
-            json!({ "step_seconds": 1, "acknowledged": [40], "mean_us": [100], "max_us": [100] });
+            json!({ "step_seconds": 1, "acknowledged": [40], "mean_us": [us], "max_us": [us] });
     }
     let min = rates[0];
     let max = rates[rates.len() - 1];

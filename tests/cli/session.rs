@@ -18,7 +18,7 @@ fn a_session_has_lanes_and_cannot_be_forged_into_doing_less() {
     }
     assert_eq!((&pass["clients"]["opened"], &pass["seconds"]["warmup"]), (&json!(5), &Value::Null));
     assert_eq!(mixed["query_plans"]["search"]["uses_index"], true);
-    sandbox.run("reproduce out --output again").expect(0, "identical in 11 of 11 cases");
+    sandbox.run("reproduce out --output again").expect(3, "identical in 11 of 11 cases");
 
     for (number, (file, pointer, value, problem)) in [
         ("mixed.json", "/repetitions/0/overlap", json!(2.0), "overlap is 2.0"),

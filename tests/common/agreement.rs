@@ -28,7 +28,7 @@ pub fn measure_and_check(sandbox: &Sandbox, options: &str, to_reproduce: &str) -
     let terminal = sandbox.run(&format!("{options} --output run"));
     assert!(terminal.status <= 1, "{}", terminal.text);
     let again = sandbox.run(&format!("reproduce run {to_reproduce} --output again"));
-    let again = again.expect(terminal.status, "Verdict: not comparable");
+    let again = again.expect(if terminal.status == 0 { 3 } else { 1 }, "Verdict: not comparable");
     assert!(!again.stdout.contains("DIFFERENT"), "{}", again.stdout);
     let outputs = check(sandbox, "run", Some(&terminal.stdout), "again");
     let (_, reproduction) = again.stdout.split_once("Check them:").unwrap();

@@ -184,3 +184,25 @@ fn the_site_reads_from_disk_on_a_phone_and_in_the_dark() {
     let (_, faults) = browser.look(&sandbox.path("bad.html"), 360, "dark");
     assert_eq!(faults, ["overflow", "request", "link", "markup", "colours"]);
 }
+
+#[test]
+fn the_answer_of_versus_reads_on_a_phone_and_prints_on_one_sheet() {
+    let sandbox = Sandbox::new();
+    let sizes = "--profile smoke --records 40 --operations 40 --repetitions 2 --threshold 0";
+    sandbox.run(&format!("versus -L n a,b,c 'sqlite --name {{n}}' {sizes} --output out"));
+    set(&sandbox.path("out"), "plan.json", "/versus/list/name", json!(MARKUP));
+    sandbox.run("report out --output site").expect(0, "Against a");
+    let mut browser = Browser::start(&sandbox.path("config"));
+    // The last is the width within the margins of A4.
+    for (width, scheme) in [(360, "dark"), (1100, "light"), (703, "light")] {
+        let (seen, faults) = browser.look(&sandbox.path("site/index.html"), width, scheme);
+        assert!(faults.is_empty(), "at {width}: {faults:?}");
+        assert!(seen["text"].as_str().unwrap().contains(&format!("Throughput by {MARKUP}")));
+    }
+    browser.call("Emulation.setEmulatedMedia", json!({ "media": "print" }));
+    let top =
+        json!({ "expression": "document.querySelector('#details').getBoundingClientRect().top" });
+    let height = browser.call("Runtime.evaluate", top)["result"]["value"].as_f64().unwrap();
+    // That of Letter, which is the shorter.
+    assert!((300.0..965.0).contains(&height), "{height}");
+}

@@ -28,7 +28,14 @@ fn sandbox() -> Sandbox {
 /// The folder of a built image.
 pub fn image_folder(sandbox: &Sandbox, name: &str) -> PathBuf {
     let listed = sandbox.run("image list").stdout;
-    listed.lines().find(|line| line.starts_with(name)).unwrap().rsplit("  ").next().unwrap().into()
+    listed
+        .lines()
+        .find(|line| line.split_whitespace().next() == Some(name))
+        .unwrap()
+        .rsplit("  ")
+        .next()
+        .unwrap()
+        .into()
 }
 
 /// Gives the engine a built image, and returns its tag.

@@ -44,5 +44,6 @@ mod surrealdb;
 mod tampering;
 mod tuning;
 mod url;
+mod versus;
 mod workflows;
 mod wrong_runs;

@@ -6,12 +6,11 @@ use anyhow::{Context, Result, ensure};
 
 use super::derive::guarantees;
 use crate::model::WriteGuarantee::{self, *};
-use crate::model::{BASELINE, CellRecord, Durability, Mode, ReplicaSet, Replicas, Standbys};
+use crate::model::{CellRecord, Durability, Mode, ReplicaSet, Replicas, Standbys, namesake_of};
 
 /// By the rules of the method that wrote the record. The error names the field.
 pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> {
-    let namesake = record.target.trim_end_matches(BASELINE).to_lowercase();
-    let namesake = namesake.split('@').next().unwrap_or_default();
+    let namesake = &namesake_of(&record.target).to_lowercase();
     ensure!(
         namesake == record.database() || best_durability(namesake, 0).is_none(),
         "its `database` is not the one that its target is named after"

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use super::page::{facts, table};
+use super::view::SiteView;
 use crate::analysis::{Contest, distinct};
 use crate::model::{CellRecord, Host, Limits};
 use crate::report::table::{Field, Table, microseconds, text};
@@ -42,7 +43,7 @@ fn quorum(record: &CellRecord) -> &'static str {
     }
 }
 
-pub fn guarantees_and_flags(contests: &[Contest]) -> Markup {
+pub fn guarantees_and_flags(view: &SiteView, contests: &[Contest]) -> Markup {
     let flags = flag_lines(contests);
     html! {
         section #guarantees {
@@ -56,7 +57,9 @@ pub fn guarantees_and_flags(contests: &[Contest]) -> Markup {
         @if !flags.is_empty() {
             section #flags {
                 h2 { "Flags" }
-                p { "A tuned result is ranked only against its baseline. Every other flag but the short window bars a result from a ranking, except that targets which took turns share a drifting disk and an unchecked script." }
+                @if !view.is_versus() {
+                    p { "A tuned result is ranked only against its baseline. Every other flag but the short window bars a result from a ranking, except that targets which took turns share a drifting disk and an unchecked script." }
+                }
                 (facts(flags.into_iter().map(|(name, text)| (name, Some(text)))))
             }
         }

@@ -14,14 +14,20 @@ use crate::report::table::{Field, Table, number, text};
 use crate::report::words::{self, bytes, mean_microseconds};
 
 pub fn case(view: &SiteView, contest: &Contest) -> Markup {
-    let rows = named(contest);
+    let mut rows = named(contest);
+    // Contenders have their verdicts on the first sheet, and no rank.
+    let is_ranked = !view.is_versus();
+    for row in rows.iter_mut().filter(|_| !is_ranked) {
+        row.rank = None;
+        row.standing = None;
+    }
     html! {
         section.case id=(anchor(contest)) {
             header {
                 h3 { (contest.cell) " " (contest.case) }
                 @if let Some(about) = about(contest) { p { (about) } }
             }
-            @for verdict in verdicts(contest) { p.verdict { (verdict) } }
+            @if is_ranked { @for verdict in verdicts(contest) { p.verdict { (verdict) } } }
             @for each in findings::tables("target", &rows) { (table(&each)) }
             @for line in notes(&rows) { p.key { (line) } }
             ul.legend { @for row in contest.measured() { li { (swatch(view.style(row))) (row.name) } } }

@@ -51,9 +51,10 @@ pub fn commands(view: &SiteView) -> Vec<String> {
 
 fn arguments(run: &SiteRun) -> String {
     let folder = one_line(&run.folder);
-    let by_url = run.verified.plan.cells.iter().any(|cell| cell.runtime == Some(Mode::Url));
+    let cells = run.verified.plan.cells.iter().filter(|cell| cell.runtime == Some(Mode::Url));
+    let urls = distinct(cells.map(|cell| &cell.target)).len();
     let word = shlex::try_quote(&folder).unwrap_or_default();
-    format!("{word}{}", if by_url { " --url YOUR_SERVER" } else { "" })
+    format!("{word}{}", " --url YOUR_SERVER".repeat(urls))
 }
 
 /// What is known of the cohorts, then the page's own `body`, then how to check it all.

@@ -2,12 +2,20 @@
 
 use super::view::{SiteView, link};
 use super::{answer, conditions, details, evidence};
-use crate::model::one_line;
+use crate::analysis::Answer;
+use crate::report::answer::comment;
 use crate::report::conclusions::{fairness, headline, verdicts};
 use crate::report::findings::tables;
-use crate::report::table::Table;
+use crate::report::markup::{list, table, text};
 
-pub fn markdown(view: &SiteView) -> String {
+pub fn markdown(view: &SiteView, answer: Option<&Answer>) -> String {
+    if let Some(answer) = answer {
+        let run = &view.runs[0];
+        return comment(
+            answer,
+            &format!("Run {}, signed by {}", run.verified.plan.run, run.signer),
+        );
+    }
     let contests = &view.contests;
     let mut blocks = vec![format!("# {}", text(&headline(contests))), fairness(contests)];
     let item = |name: &str, line: &str| format!("- **{}**: {}", text(name), text(line));
@@ -40,34 +48,4 @@ pub fn markdown(view: &SiteView) -> String {
     let commands = evidence::commands(view).into_iter().map(|line| format!("    {line}"));
     blocks.extend(list("In this folder:", commands.collect()));
     blocks.join("\n\n") + "\n"
-}
-
-fn list(heading: &str, items: Vec<String>) -> Option<String> {
-    (!items.is_empty()).then(|| format!("{heading}\n\n{}", items.join("\n")))
-}
-
-fn table(table: &Table) -> String {
-    // Markdown drops the spaces that set a kind of operation under its target.
-    let cell = |cell: &String| {
-        cell.strip_prefix("  ").map_or(text(cell), |kind| format!("· {}", text(kind)))
-    };
-    let line =
-        |row: &Vec<String>| format!("| {} |", Vec::from_iter(row.iter().map(cell)).join(" | "));
-    let mut lines: Vec<String> = table.cells().iter().map(line).collect();
-    if let Some(first) = table.0.first() {
-        lines.insert(1, format!("|{}", "---|".repeat(first.len())));
-    }
-    lines.join("\n")
-}
-
-/// Text that stays text, on one line.
-fn text(text: &str) -> String {
-    let escape = |c: char| match c {
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '&' => "&amp;".into(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '#' | '~' | '$' | '!' => format!("\\{c}"),
-        _ => c.to_string(),
-    };
-    one_line(text).chars().map(escape).collect()
 }

@@ -9,6 +9,7 @@ mod evidence;
 mod markdown;
 mod page;
 mod plots;
+mod sheet;
 mod source;
 mod spreadsheet;
 mod sweeps;
@@ -21,6 +22,7 @@ use anyhow::{Context, Result};
 use maud::{Markup, html};
 
 use super::conclusions::{fairness, headline};
+use super::sentences;
 use crate::analysis::Contest;
 use crate::evidence::Verification;
 use page::page;
@@ -38,10 +40,12 @@ impl StaticSite {
     pub fn new(folders: &[Verification]) -> Result<StaticSite> {
         let runs = source::runs(folders);
         let view = SiteView::of(&runs, &runs)?;
-        let headline = headline(&view.contests);
+        let answer = view.answer();
+        let headline =
+            answer.as_ref().map_or_else(|| headline(&view.contests), sentences::headline);
         let stamp = evidence::stamp(&view);
         // With several cells, each has its charts on a page of its own.
-        let several = view.cells().count() > 1;
+        let several = view.cells().count() > 1 && answer.is_none();
         let index = html! { (body(&view, &view.contests, !several)) (evidence::overview(&view)) };
         let mut pages = vec![("index.html".into(), page(&headline, &stamp, index))];
         for cell in view.cells().filter(|_| several) {
@@ -54,7 +58,7 @@ impl StaticSite {
             let all = html! { (body(&own, &own.contests, true)) (evidence::run(&own, run)) };
             pages.push((run.page.clone(), page(&title, &format!("{title} alone"), all)));
         }
-        pages.push(("report.md".into(), markdown::markdown(&view)));
+        pages.push(("report.md".into(), markdown::markdown(&view, answer.as_ref())));
         pages.push(("results.csv".into(), spreadsheet::csv(&view.contests)?));
         Ok(StaticSite { headline, files: pages, originals: source::originals(folders)? })
     }
@@ -76,6 +80,18 @@ impl StaticSite {
 
 fn body(view: &SiteView, contests: &[Contest], with_details: bool) -> Markup {
     let cells: Vec<_> = contests.chunk_by(|a, b| a.cell == b.cell).collect();
+    if let Some(answer) = view.answer() {
+        return html! {
+            (sheet::sheet(&answer))
+            section #details { h2 { "Details" } }
+            @for cell in cells {
+                (sweeps::sweeps(view, cell))
+                @for contest in cell { (details::case(view, contest)) }
+                (conditions::storage(cell))
+            }
+            (conditions::guarantees_and_flags(view, contests))
+        };
+    }
     html! {
         h1 { (headline(contests)) }
         p.lede { (fairness(contests)) }
@@ -90,6 +106,6 @@ fn body(view: &SiteView, contests: &[Contest], with_details: bool) -> Markup {
                 (answer::cell(view, cell, &cell_page(cell)))
             }
         }
-        (conditions::guarantees_and_flags(contests))
+        (conditions::guarantees_and_flags(view, contests))
     }
 }

@@ -6,11 +6,13 @@ use anyhow::Result;
 
 use super::chart::STYLES;
 use super::source::{SiteRun, slug};
-use crate::analysis::{Contest, RunPart, Standing, contests, entries};
+use crate::analysis::{Answer, Contest, Entry, RunPart, Standing, contests, entries};
 
 pub struct SiteView<'a> {
     pub runs: &'a [SiteRun<'a>],
     pub contests: Vec<Contest<'a>>,
+    /// In the order of the plans.
+    entries: Vec<Entry<'a>>,
     /// Of the whole site, so that a target looks the same on every page.
     targets: BTreeSet<&'a String>,
 }
@@ -20,7 +22,17 @@ impl<'a> SiteView<'a> {
         let verified: Vec<_> = runs.iter().map(|run| run.verified).collect();
         let cells = all.iter().flat_map(|run| &run.verified.plan.cells);
         let targets = cells.map(|cell| &cell.target).collect();
-        Ok(SiteView { contests: contests(entries(&verified)?), runs, targets })
+        let entries = entries(&verified)?;
+        Ok(SiteView { contests: contests(entries.clone()), entries, runs, targets })
+    }
+
+    /// A run of `versus` on its own gives its answer. Among other runs, it is ranked like them.
+    pub fn is_versus(&self) -> bool {
+        matches!(self.runs, [only] if only.verified.plan.versus.is_some())
+    }
+
+    pub fn answer(&self) -> Option<Answer<'_>> {
+        self.is_versus().then(|| Answer::of(&self.runs[0].verified.plan, &self.entries))?
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &[Contest<'a>]> {

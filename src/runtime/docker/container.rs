@@ -44,11 +44,11 @@ impl Container<'_> {
         self.engine.ask(inspect).await?.state.context("Docker gave no state")
     }
 
-    /// A file as the running container sees it.
-    pub async fn read(&self, path: &str) -> Result<String> {
-        let cmd = Some(vec!["cat".into(), path.into()]);
-        let cat = ExecConfig { cmd, attach_stdout: Some(true), ..Default::default() };
-        let id = self.engine.docker.create_exec(&self.name, cat).await?.id;
+    /// What a command prints in the running container.
+    pub async fn output(&self, command: &[&str]) -> Result<String> {
+        let cmd = Some(command.iter().map(ToString::to_string).collect());
+        let exec = ExecConfig { cmd, attach_stdout: Some(true), ..Default::default() };
+        let id = self.engine.docker.create_exec(&self.name, exec).await?.id;
         match self.engine.docker.start_exec(&id, None).await? {
             StartExecResults::Attached { output, input: _open } => {
                 Ok(output.map_ok(|part| part.to_string()).try_collect().await?)

@@ -264,8 +264,13 @@ impl Runtime for Containers {
     }
 
     async fn mounts(&self) -> Result<Vec<String>> {
-        let read = async |node| self.container(node).read("/proc/mounts").await;
+        let read = async |node| self.container(node).output(&["cat", "/proc/mounts"]).await;
         try_join_all((0..self.hosts.len()).map(read)).await
+    }
+
+    async fn stored_bytes(&self, node: usize) -> Result<u64> {
+        let printed = self.container(node).output(&["du", "-sk", DATA]).await?;
+        Ok(printed.split_whitespace().next().unwrap_or_default().parse::<u64>()? * 1024)
     }
 
     fn data_folder(&self) -> Option<PathBuf> {
