@@ -54,24 +54,29 @@ if [[ -n $plan ]]; then
   cp -- "$plan" "$work/job/plan"
   arguments+=(--plan=/.vm/job/plan)
 fi
-# A copy keeps the file's name, which names its script or its case.
-for given in "${own_files[@]}"; do
-  option=${given%%=*} values=("${given#*=}")
-  [[ $option != --workload ]] || IFS=, read -ra values <<<"${given#*=}"
-  for value in "${values[@]}"; do
-    file=$value
-    [[ -e $file ]] || file=${value%@*}
-    if [[ -f $file && $option=${value,,} != --workload=[a-f] ]]; then
-      copy=${#arguments[@]}/${file##*/}
-      install -D -- "$file" "$work/job/$copy"
-      value=/.vm/job/$copy${value#"$file"}
+
+# Prints the lines by which the guest finds each input at the path that it has here.
+placements() {
+  local i path real source
+  for ((i = 0; i < ${#inputs[@]}; i += 2)); do
+    path=${inputs[i + 1]}
+    resolve real "$path"
+    source=$real
+    if [[ ${inputs[i]} == file ]]; then
+      cp -- "$real" "$work/job/input-$i"
+      source=/.vm/job/input-$i
     fi
-    arguments+=("$option=$value")
+    # A shared folder may hold a link that leads out of it.
+    quote place "$source" "$real"
+    quote place "$source" "$path"
+    # A contender may have named it by ~.
+    [[ $path != "${HOME-}"/* ]] || quote place "$source" "/.vm/home${path#"${HOME-}"}"
   done
-done
+}
 {
   [[ -z $original ]] || quote share original "$original"
   quote share results "$results"
+  placements
   quote export "folder=$folder" "DBASSAY_VM=$guest" "DBASSAY_ACCEL=$accel"
   for name in GITHUB_{ACTIONS,REPOSITORY,WORKFLOW,RUN_ID,RUN_ATTEMPT,JOB}; do
     [[ ! -v $name ]] || quote export "$name=${!name}"

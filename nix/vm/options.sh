@@ -2,7 +2,7 @@
 # The launcher's first half: reads the command line and refuses what cannot work, before any boot.
 # default.nix sets $dbassay and $guest, and launch.sh follows.
 
-usage='Runs dbassay in its pinned VM. Takes the arguments of run and reproduce, and:
+usage='Runs dbassay in its pinned VM. Takes the arguments of run, versus and reproduce, and:
 
       --vm-cpus N                Virtual CPUs [default: 2]
       --vm-memory SIZE           Memory, such as 4096M or 8G [default: 4G]
@@ -11,7 +11,7 @@ usage='Runs dbassay in its pinned VM. Takes the arguments of run and reproduce, 
       --accel kvm|tcg            tcg emulates the CPU [default: kvm if /dev/kvm is usable]
       --data-dir DIR             Where the scratch disk goes [default: /var/tmp]
 
-Every other command runs on the host.
+The commands that measure nothing run on the host.
 '
 
 refuse() {
@@ -38,16 +38,28 @@ shareable() {
   esac
 }
 
+# check_input KIND PATH, as --list-inputs prints them: refuses what the guest cannot be given.
+check_input() {
+  local real
+  resolve real "$2"
+  case $1 in
+  file) [[ -f $real ]] || refuse "the VM can be given only a plain file, not '$2'" ;;
+  programs) [[ $real == "${guest%/*}"/* ]] || refuse 'the VM sees only --programs in the Nix store' ;;
+  url) refuse 'the VM has no network, so it cannot reach a URL; use .#bench' ;;
+  markdown) refuse 'the VM cannot write that file; give --markdown alone, and redirect what it prints' ;;
+  *) refuse "the VM has an engine of its own, so it takes no --$1; use .#bench" ;;
+  esac
+}
+
 cpus=2 memory=4G disk=32G boot_timeout='' accel='' data_dir=/var/tmp
 output='' signers='' plan='' original='' dry_run=false
-command='' key_option=() arguments=() own_files=()
+command='' key_option=() arguments=() inputs=()
 
 while (($#)); do
   option=${1%%=*}
   case $option in
   --vm-cpus | --vm-memory | --vm-disk | --vm-boot-timeout | --accel | --data-dir | --output | --key | \
-    --signers | --plan | --runtime | --client-cpus | --server-cpus | --memory | --programs | --script | \
-    --setup | --workload)
+    --signers | --plan | --runtime | --client-cpus | --server-cpus | --memory | --programs)
     if [[ $1 == *=* ]]; then value=${1#*=}; else value=${2-} && shift; fi
     [[ -n $value ]] || refuse "$option needs a value"
     ;;&
@@ -63,14 +75,12 @@ while (($#)); do
   --plan) plan=$value ;;
   # Read with their values, which must not be taken for reproduce's folder.
   --runtime | --client-cpus | --server-cpus | --memory) arguments+=("$option=$value") ;;
-  --script | --setup | --workload) own_files+=("$option=$value") command=${command:-run} ;;
   --programs)
     resolve value "$value"
-    [[ $value == "${guest%/*}"/* ]] || refuse 'the VM sees only --programs in the Nix store'
+    check_input programs "$value"
     arguments+=("--programs=$value")
     ;;
-  --image | --engine) refuse "the VM has an engine of its own, so it takes no $option; use .#bench" ;;
-  --url) refuse 'the VM has no network, so it cannot reach --url; use .#bench' ;;
+  --image | --engine | --url) check_input "${option#--}" / ;;
   --dry-run) dry_run=true ;;
   -h | --help)
     echo "$usage"
@@ -81,7 +91,12 @@ while (($#)); do
   *)
     if [[ -z $command ]]; then
       command=$1
-      [[ $command == run || $command == reproduce ]] || exec "$dbassay" "$@"
+      case $command in
+      run | versus | reproduce) ;;
+      aggregate | bundle | clean | compare | completions | export | help | image | key | list | plan | \
+        report | schema | verify) exec "$dbassay" "$@" ;;
+      *) refuse 'the VM does not know that command; try run, versus or reproduce' ;;
+      esac
     elif [[ $command == reproduce && -z $original && ${arguments[*]: -1} != --label ]]; then
       resolve original "$1"
       arguments+=("$original")
@@ -134,11 +149,15 @@ if [[ $command == reproduce ]]; then
 fi
 
 # The guest gets copies of these files.
-on_host=(${signers:+"--signers=$signers"} ${plan:+"--plan=$plan"} "${own_files[@]}" --dry-run)
+on_host=(${signers:+"--signers=$signers"} ${plan:+"--plan=$plan"})
+if [[ $command != reproduce ]]; then
+  # Only dbassay knows what its contenders and its --file name.
+  mapfile -d '' inputs < <("$dbassay" "$command" "${on_host[@]}" --list-inputs "${arguments[@]}")
+  wait $!
+  for ((i = 0; i < ${#inputs[@]}; i += 2)); do check_input "${inputs[i]}" "${inputs[i + 1]}"; done
+fi
 if $dry_run; then
-  DBASSAY_VM=$guest exec "$dbassay" "$command" "${arguments[@]}" "${on_host[@]}"
-elif [[ $command == run ]]; then
-  "$dbassay" run "${arguments[@]}" "${on_host[@]}" >/dev/null
+  DBASSAY_VM=$guest exec "$dbassay" "$command" "${on_host[@]}" --dry-run "${arguments[@]}"
 fi
 
 key=$("$dbassay" key "${key_option[@]}")

@@ -20,13 +20,22 @@ test_postgres_qualifies_on_three_nodes() {
     "$bundle $(jq -r .images.postgres.digest "$bundle/manifest.json")"
 }
 
+test_versus_runs_two_pinned_versions_from_the_bundle() {
+  env -C "$root" "$offline" run .#bench -- versus postgres@17 postgres --case random-read --records 100 \
+    --operations 100 --repetitions 1 --output "$PWD/run"
+  local bundle
+  bundle=$(built bundle)
+  same "$(jq -r .provenance.image_digest run/postgres@17/doc-rf1/cell.json)" \
+    "$(jq -r '.images."postgres-17".digest' "$bundle/manifest.json")"
+}
+
 test_reproduce_knows_the_bundle_that_made_a_run() {
   # Commits in a copy make other bundles of the same runner and images.
   enter_copy
   local bench=(nix/offline/run run .#bench --) revision
   revision=$(git rev-parse HEAD)
   "${bench[@]}" "${small[@]}" --output ../first
-  "${bench[@]}" reproduce ../first --output ../second | tee ../said
+  refused 3 'Verdict: not comparable' "${bench[@]}" reproduce ../first --output ../second | tee ../said
   grep -E 'digests are identical in ([1-9][0-9]*) of \1 cases' ../said
   readback() { cases "$1" | jq -e 'map(.repetitions[].readback.actual_digest) | select(all)'; }
   same "$(readback ../second)" "$(readback ../first)"

@@ -24,7 +24,7 @@ test_vm_reproduces_a_run_of_its_imported_copy() {
   elsewhere "$root/nix/import" file "$hash" link
   elsewhere link/bin/dbassay-vm --accel tcg "${small[@]}" --output first/run
   echo "publisher $(<first/run/signer.pub)" >signers
-  "$vm" --accel tcg reproduce first/run --signers signers --output second/run
+  refused 3 'not comparable' "$vm" --accel tcg reproduce first/run --signers signers --output second/run
   qualified second/run
 
   echo >>first/run/plan.json

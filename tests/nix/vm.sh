@@ -50,6 +50,17 @@ test_vm_is_handed_the_users_own_files() {
   same "$(cases run | jq -r '.[] | "\(.case) \(.parameters.records) \(.status)"')" 'my-load 20 qualified'
 }
 
+test_vm_runs_versus_from_a_file_outside_its_shared_folder() {
+  mkdir ci out
+  printf 'recordcount=20\nreadproportion=1\nupdateproportion=0\n' >'my load'
+  printf '%s\n' "contenders = ['sqlite', 'sqlite --name again']" "workload = '../my load'" \
+    'operations = 10' 'clients = 1' 'repetitions = 2' 'threshold = 0' >ci/versus.toml
+  refused 3 'Cannot tell' "${vm[@]}" versus --file ci/versus.toml --json --output out/run
+  same "$(cases out/run | jq -r '.[] | "\(.target) \(.case) \(.status)"' | sort)" \
+    $'again my-load qualified\nsqlite my-load qualified'
+  same "$(jq -r .machine.emulated out/run/again/ycsb-rf1/cell.json)" true
+}
+
 test_vm_saves_cancelled_evidence_on_ctrl_c() {
   # With job control the launcher leads a process group, which is what a terminal signals.
   set -m
@@ -112,6 +123,14 @@ test_vm_refuses_bad_input_before_booting() {
   bad 'takes no --engine' --cell doc/rf1 --engine unix:///none
   bad 'in the Nix store' --cell doc/rf1 --programs .
   bad 'cannot read missing' --cell sql/rf1 --script missing
+  bad 'does not know that command' race sqlite sqlite
+  bad 'has no network' versus postgres postgres://127.0.0.1:1/none
+  bad 'takes no --image' versus postgres 'postgres --image other'
+  touch postgres
+  bad 'in the Nix store' versus postgres 'postgres --programs .'
+  echo 'SELECT 1' >one.sql
+  bad 'cannot read missing' versus postgres 'postgres --setup missing' --script one.sql
+  bad 'redirect' versus sqlite sqlite --markdown comment.md
   bad 'doc/rf' --cell doc/rf2
   bad 'needs the folder of a run' reproduce missing
   nothing_is_left

@@ -13,7 +13,15 @@ share() {
   mount -t 9p -o trans=virtio,msize=512000 "$1" "$2"
 }
 
-# Calls share, exports variables, and sets $folder and the command line.
+# place SOURCE PATH. What the store or a shared folder has there already is left alone.
+place() {
+  # First, since a path with .. in it leads nowhere until its folders exist.
+  mkdir -p "${2%/*}/"
+  [ -e "$2" ] || ln -s "$1" "$2"
+  [ -d "$1" ] || cmp "$1" "$2"
+}
+
+# Calls share and place, exports variables, and sets $folder and the command line.
 folder=
 # shellcheck source=/dev/null
 . /.vm/job/job
