@@ -227,7 +227,7 @@ pub fn caveats(answer: &Answer) -> Vec<String> {
 pub fn minutes(seconds: f64) -> String {
     match seconds.round() as u64 {
         seconds @ ..90 => format!("{seconds} s"),
-        seconds @ ..600 => format!("{} min {} s", seconds / 60, seconds % 60),
+        seconds @ ..600 if seconds % 60 > 0 => format!("{} min {} s", seconds / 60, seconds % 60),
         seconds => format!("{} min", count(seconds / 60)),
     }
 }
