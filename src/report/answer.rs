@@ -6,11 +6,21 @@ use super::comparison::{comparison_json, gate_text, gate_words, listing};
 use super::markup::{self, list};
 use super::sentences::{case_name, caveats, entries, headline, minutes, sentences, sureness};
 use super::table::{Field, Table, count, microseconds, number, table, text};
-use super::words::{self, bytes, counted, distinct, joined, lines, mean_microseconds};
+use super::words::{self, bytes, counted, joined, lines, mean_microseconds};
 use crate::analysis::{Answer, Bound, CasePair, Entry};
-use crate::model::{INVENTORY, Load, Mode, YCSB_FILE, one_line};
+use crate::model::{INVENTORY, Load, Mode, Parameters, YCSB_FILE, one_line};
 
 const UNSEEN: &str = "–";
+
+/// The inventory writes N for the records and M for the operations.
+fn with_sizes(about: &str, work: &Parameters) -> String {
+    let words = about.split(' ').map(|word| match word {
+        "N" => count(work.records),
+        "M" => count(work.operations),
+        word => word.into(),
+    });
+    joined(words, " ").unwrap_or_default()
+}
 
 /// What was asked of each contender in a case, and how.
 pub fn workload(case: &[CasePair]) -> Option<String> {
@@ -25,11 +35,8 @@ pub fn workload(case: &[CasePair]) -> Option<String> {
     );
     let usual = family.case_of(work).map(|case| {
         let starts = ["M times: ", "M times ", "M operations: ", "M operations ", "M ", "N "];
-        starts
-            .iter()
-            .find_map(|start| case.about.strip_prefix(start))
-            .unwrap_or(&case.about)
-            .to_owned()
+        let rest = starts.iter().find_map(|start| case.about.strip_prefix(start));
+        with_sizes(rest.unwrap_or(&case.about), work)
     });
     let what =
         joined(scripts.map(|script| &script.name), ", ").or(joined(shares, ", ")).or(usual)?;
@@ -122,9 +129,10 @@ pub fn contenders(answer: &Answer) -> Table {
 
 /// The families and the machine.
 pub fn setting(answer: &Answer) -> String {
-    let cells = distinct(answer.pairs.iter().map(|pair| pair.cell)).into_iter();
-    let cells = cells.map(|cell| {
-        format!("{}, on {}.", INVENTORY.family(cell.family).about, counted(cell.nodes, "node"))
+    let cells = answer.pairs.chunk_by(|a, b| a.cell == b.cell).filter_map(|pairs| {
+        let result = entries(pairs).next()?.result();
+        let about = with_sizes(&INVENTORY.family(result.cell.family).about, &result.parameters);
+        Some(format!("{about}, on {}.", counted(result.cell.nodes, "node")))
     });
     let machine = answer.cases().flat_map(entries).next().map(|entry| {
         let machine = &entry.record().machine;

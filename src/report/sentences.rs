@@ -27,13 +27,18 @@ pub fn headline(answer: &Answer) -> String {
         return sentence;
     }
     let judged = answer.pairs.iter().filter(|pair| pair.verdict != Verdict::WithoutBaseline);
-    let of_contender = |pairs: Vec<&CasePair>| {
-        let alike = grouped(pairs.iter().copied(), |a, b| a.verdict == b.verdict);
+    let each = grouped(judged, |a, b| a.targets == b.targets);
+    let agreeing = grouped(each, |a, b| {
+        a.iter().map(|pair| pair.verdict).eq(b.iter().map(|pair| pair.verdict))
+    });
+    let of_contenders = |contenders: Vec<Vec<&CasePair>>| {
+        let (is, has) = if contenders.len() == 1 { ("is", "has") } else { ("are", "have") };
+        let alike = grouped(contenders[0].iter().copied(), |a, b| a.verdict == b.verdict);
         let clause = |same: &Vec<&CasePair>| {
             let verdict = match same[0].verdict {
-                Verdict::Inconclusive => "is undecided".into(),
-                Verdict::Failed | Verdict::Missing => "has no ratio".into(),
-                verdict => format!("is {}", verdict.name().replace('-', " ")),
+                Verdict::Inconclusive => format!("{is} undecided"),
+                Verdict::Failed | Verdict::Missing => format!("{has} no ratio"),
+                verdict => format!("{is} {}", verdict.name().replace('-', " ")),
             };
             match (alike.len(), same.len()) {
                 (1, _) => verdict,
@@ -44,9 +49,10 @@ pub fn headline(answer: &Answer) -> String {
                 (_, cases) => format!("{verdict} in {cases} cases"),
             }
         };
-        format!("{} {}", pairs[0].targets[1], listed(alike.iter().map(clause)))
+        let names = listed(contenders.iter().map(|pairs| pairs[0].targets[1]));
+        format!("{names} {}", listed(alike.iter().map(clause)))
     };
-    let each = grouped(judged, |a, b| a.targets == b.targets).into_iter().map(of_contender);
+    let each = agreeing.into_iter().map(of_contenders);
     match words::joined(each, "; ") {
         Some(all) => format!("Against {}, {all}", answer.contenders[0]),
         None => answer.contenders.join(" versus "),

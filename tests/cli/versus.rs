@@ -137,12 +137,22 @@ fn a_contender_that_fails_has_no_figure_and_shows_no_secret() {
 }
 
 #[test]
+fn contenders_with_the_same_verdicts_share_a_clause() {
+    let sandbox = Sandbox::new();
+    let more = "'sqlite --name third' postgres://ann@127.0.0.1:1/shop";
+    sandbox
+        .run(&format!("{TWO} {more} --operations 40 --repetitions 1"))
+        .expect(1, "Against sqlite, other and third are undecided; postgres has no ratio.");
+}
+
+#[test]
 fn rates_searches_and_several_cells_go_in_rounds_too() {
     let sandbox = Sandbox::new();
     let rate = "--cell stream,graph --case read,neighbors --rate 200 --duration 200ms";
     sandbox
         .run(&format!("{TWO} {rate} --repetitions 2 --output rate"))
-        .expect(0, "as fast as sqlite at p99");
+        .expect(0, "as fast as sqlite at p99")
+        .expect(0, "A directed graph of 100 vertices");
     let spent = |cell| each(&sandbox, &format!("rate/sqlite/{cell}.json"), "spent_seconds");
     assert!(spent("graph-rf1/neighbors")[0].as_f64() < spent("stream-rf1/read")[1].as_f64());
     sandbox.run("verify rate").expect(0, "4 qualified");

@@ -29,7 +29,9 @@ pub fn sheet(answer: &Answer) -> Markup {
                 }
             }
             section.prose {
-                header { h2 { "Contenders" } p { "Sizes are of all of a server's files after the load, with its logs." } }
+                header { h2 { "Contenders" } @if answer.cases().flat_map(entries).any(|entry| entry.stored_bytes().is_some()) {
+                    p { "Sizes are of all of a server's files after the load, with its logs." }
+                } }
                 (table(&contenders(answer)))
             }
             @if !caveats.is_empty() {
