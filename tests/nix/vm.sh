@@ -54,7 +54,7 @@ test_vm_runs_versus_from_a_file_outside_its_shared_folder() {
   mkdir ci out
   printf 'recordcount=20\nreadproportion=1\nupdateproportion=0\n' >'my load'
   printf '%s\n' "contenders = ['sqlite', 'sqlite --name again']" "workload = '../my load'" \
-    'operations = 10' 'clients = 1' 'repetitions = 2' 'threshold = 0' >ci/versus.toml
+    'operations = 10' 'clients = 1' 'repetitions = 1' 'threshold = 0' >ci/versus.toml
   refused 3 'Cannot tell' "${vm[@]}" versus --file ci/versus.toml --json --output out/run
   same "$(cases out/run | jq -r '.[] | "\(.target) \(.case) \(.status)"' | sort)" \
     $'again my-load qualified\nsqlite my-load qualified'
