@@ -125,7 +125,7 @@ fn three_nodes_and_a_fault_take_rounds_too() {
 #[test]
 fn a_signal_does_not_excuse_a_round_that_had_already_failed() {
     let (_engine, sandbox) = shared();
-    let sizes = "--case random-read --profile smoke --clients 1 --duration 2s";
+    let sizes = "--case random-read --profile smoke --clients 1 --duration 5s";
     let running = sandbox.start(&format!("versus sqlite postgres {sizes} --output out"));
     let running = running.until("phase=measure repetition=2");
     docker(&["kill", &container(&running, "n1", "running")]);
