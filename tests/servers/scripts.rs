@@ -73,7 +73,8 @@ fn pgbenchs_own_script_keeps_the_balances_and_a_bad_one_fails() {
         &qualified(&sandbox, &format!("{script} --rate 130 --duration 300ms"), "paced")[0];
     assert_eq!(paced["summary"]["acknowledged"], 39);
     assert_eq!(server.sql(BALANCES), "159|t");
-    let search = format!("{script} --find-rate 300ms --rate 100 --duration 300ms");
+    // One slow flush at the end fails a short trial, so the search has three lower rates to try.
+    let search = format!("{script} --find-rate 500ms --rate 800 --duration 1s");
     assert!(qualified(&sandbox, &search, "search")[0].1["search"]["rate"].is_u64());
     assert!(server.sql(BALANCES).ends_with("|t"));
     sandbox.run("report own-simple --output site").expect(0, "index.html");
