@@ -124,7 +124,7 @@ test_vm_refuses_bad_input_before_booting() {
   bad 'in the Nix store' --cell doc/rf1 --programs .
   bad 'cannot read missing' --cell sql/rf1 --script missing
   bad 'does not know that command' race sqlite sqlite
-  bad 'has no network' versus postgres postgres://127.0.0.1:1/none
+  bad 'has no network' versus postgres postgres://bench@127.0.0.1:1/none
   bad 'takes no --image' versus postgres 'postgres --image other'
   touch postgres
   bad 'in the Nix store' versus postgres 'postgres --programs .'
