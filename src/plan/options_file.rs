@@ -6,7 +6,7 @@ use anyhow::{Context, Error, Result, bail, ensure};
 use clap::Arg;
 use toml::{Table, Value};
 
-use super::values::{from_toml, is_letter};
+use super::values::{from_toml, ycsb_case};
 use crate::evidence::read_small;
 use crate::model::lookup;
 
@@ -79,7 +79,7 @@ fn words_of(arg: &Arg, value: &Value, base: &Path) -> Result<Vec<String>> {
                 texts(value)?.iter().flat_map(|text| text.split(|c| is_workload && c == ','))
             {
                 let is_path = ["script", "setup", "programs"].contains(&long)
-                    || is_workload && !is_letter(text);
+                    || is_workload && ycsb_case(text).is_none();
                 let text =
                     if is_path { base.join(text).display().to_string() } else { text.into() };
                 words.push(format!("{option}={text}"));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::values::{is_letter, is_prepared, number, pair, profile, time, timeout, weighted};
+use super::values::{is_prepared, number, pair, profile, time, timeout, weighted, ycsb_case};
 use crate::model::{Cell, Family, INVENTORY, Profile};
 
 #[derive(Args, Default)]
@@ -135,7 +135,8 @@ impl UserWork {
     /// What these options have dbassay read.
     pub fn files(&self) -> Vec<PathBuf> {
         let scripts = self.scripts.iter().map(|given| weighted(given).0);
-        let workloads = self.workloads.iter().filter(|given| !is_letter(given)).map(String::as_str);
+        let workloads =
+            self.workloads.iter().filter(|given| ycsb_case(given).is_none()).map(String::as_str);
         scripts.chain(workloads).map(PathBuf::from).chain(self.setup.clone()).collect()
     }
 

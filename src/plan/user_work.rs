@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::cases::{sized, variants};
 use super::selection::Selection;
-use super::values::weighted;
+use super::values::{weighted, ycsb_case};
 use crate::evidence::read_small;
 use crate::model::{
     Family, INVENTORY, PlannedCase, Script, Scripts, WorkflowOptions, YCSB_FILE, one_line,
@@ -88,9 +88,10 @@ fn attach_properties(selection: &Selection, cases: &mut Vec<PlannedCase>) -> Res
         |case: PlannedCase| (ycsb::builtin(&case.parameters.schedule).unwrap_or_default(), case);
     let mut all: Vec<_> = cases.drain(..).map(builtin).collect();
     for given in &selection.user_work.workloads {
-        let letter = given.trim().to_lowercase();
-        if let Some(entry) = family.case(&letter) {
-            all.extend(variants(selection, family.name, entry, &letter).into_iter().map(builtin));
+        if let Some(entry) = ycsb_case(given) {
+            all.extend(
+                variants(selection, family.name, entry, &entry.name).into_iter().map(builtin),
+            );
             continue;
         }
         let path = Path::new(given);

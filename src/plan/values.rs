@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 
-use crate::model::{Family, INVENTORY, Profile, lookup};
+use crate::model::{CaseEntry, Family, INVENTORY, Profile, lookup};
 
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
@@ -60,9 +60,9 @@ pub fn weighted(given: &str) -> (&str, u32) {
     weighted.filter(|_| !Path::new(given).exists()).unwrap_or((given, 1))
 }
 
-/// Whether `--workload` names one of YCSB's own, and not a file.
-pub fn is_letter(given: &str) -> bool {
-    INVENTORY.family(Family::Ycsb).case(&given.trim().to_lowercase()).is_some()
+/// The one of YCSB's own that `--workload` names. Anything else is a file.
+pub fn ycsb_case(given: &str) -> Option<&'static CaseEntry> {
+    INVENTORY.family(Family::Ycsb).case(&given.trim().to_lowercase())
 }
 
 /// An error has the line's number, and not the line, which in the wrong file may be a secret.
