@@ -50,9 +50,12 @@ fn failure(pair: &CasePair) -> String {
 impl Gate {
     /// Absent without a threshold.
     pub fn of(pairs: &[CasePair], thresholds: Thresholds) -> Option<Gate> {
+        if !thresholds.are_set() {
+            return None;
+        }
         let mut gate = Gate { thresholds, objections: Vec::new(), doubts: Vec::new() };
         for pair in pairs {
-            let name = format!("{} {} {}", pair.targets[1], pair.cell, pair.case);
+            let name = pair.name();
             match (pair.verdict, &pair.comparison) {
                 (Verdict::Failed, _) => gate.objections.push(failure(pair)),
                 (Verdict::Missing, _) => {
@@ -69,7 +72,7 @@ impl Gate {
             gate.doubts.push("nothing was comparable".into());
         }
         gate.objections.dedup();
-        thresholds.are_set().then_some(gate)
+        Some(gate)
     }
 
     fn weigh(&mut self, name: &str, comparison: &Comparison) {

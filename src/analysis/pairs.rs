@@ -54,6 +54,11 @@ impl CasePair<'_> {
         self.comparison.as_ref().ok()?.ratio()
     }
 
+    /// B's target, with the cell and the case.
+    pub(super) fn name(&self) -> String {
+        format!("{} {} {}", self.targets[1], self.cell, self.case)
+    }
+
     pub fn p99_ratio(&self) -> Option<Ratio> {
         self.comparison.as_ref().ok()?.p99_ratio()
     }

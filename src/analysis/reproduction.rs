@@ -144,8 +144,7 @@ impl ReproducedRatio {
                 }
             }
         };
-        let name = format!("{} {} {}", now.targets[1], now.cell, now.case);
-        ReproducedRatio { name, ratios, verdict, reason }
+        ReproducedRatio { name: now.name(), ratios, verdict, reason }
     }
 }
 

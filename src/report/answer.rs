@@ -98,9 +98,8 @@ pub fn figures(case: &[CasePair]) -> Table {
 
 /// A row for each contender in each cell. Only the first case loads into a server that is empty.
 pub fn contenders(answer: &Answer) -> Table {
-    let firsts = answer.pairs.chunk_by(|a, b| a.cell == b.cell);
-    let firsts: Vec<_> =
-        firsts.map(|cell| &cell[..cell.len().min(answer.contenders.len() - 1)]).collect();
+    let mut firsts = Vec::from_iter(answer.cases());
+    firsts.dedup_by_key(|case| case[0].cell);
     let row = |entry: &Entry| {
         let record = entry.record();
         let tuning = record.tuning.iter().flat_map(|tuning| tuning.changes());

@@ -15,11 +15,7 @@ use crate::model::{Flag, Thresholds, one_line};
 pub fn comparison(sources: &[String], pairs: &[CasePair], gate: Option<&Gate>) -> String {
     let mut text = format!("{}\n{}", lines(sources.to_vec()), paired(pairs));
     text += &legend(&Vec::from_iter(pairs.iter().flat_map(|pair| pair.sides).flatten()));
-    let beside = pairs
-        .iter()
-        .flat_map(caveats)
-        .map(|(names, what)| format!("{}: {what}", words::listed(names)));
-    text += &listing("Caveats:", &distinct(beside));
+    text += &listing("Caveats:", &distinct(pairs.iter().flat_map(caveat_lines)));
     let notes = distinct(pairs.iter().flat_map(|pair| pair.notes.clone()));
     text += &listing("These differences bar nothing (A against B):", &notes);
     let tally = distinct(pairs.iter().map(|pair| pair.verdict)).into_iter().map(|verdict| {
@@ -117,6 +113,11 @@ pub fn caveats<'a>(pair: &CasePair<'a>) -> Vec<(Vec<&'a str>, String)> {
     all.map(|(side, caveat)| (whom(*side), caveat.detail.clone())).collect()
 }
 
+fn caveat_lines(pair: &CasePair) -> Vec<String> {
+    let line = |(names, what)| format!("{}: {what}", words::listed(names));
+    caveats(pair).into_iter().map(line).collect()
+}
+
 pub fn comparison_json(sources: &[String], pairs: &[CasePair], gate: Option<&Gate>) -> Value {
     let side = |target: &str, entry: Option<&Entry>| {
         let total = entry.and_then(|entry| entry.total.as_ref());
@@ -143,7 +144,7 @@ pub fn comparison_json(sources: &[String], pairs: &[CasePair], gate: Option<&Gat
             "p99_ratio": pair.p99_ratio().map(|ratio| ratio.value),
             "p99_interval": pair.p99_ratio().and_then(|ratio| ratio.interval()),
             "bound": pair.comparison.as_ref().ok().and_then(Comparison::bound),
-            "caveats": caveats(pair).into_iter().map(|(names, what)| format!("{}: {what}", words::listed(names))).collect::<Vec<_>>(),
+            "caveats": caveat_lines(pair),
             "paired": pair.is_paired(),
             "verdict_confidence": ratio.map(|ratio| ratio.confidence),
             "verdict": pair.verdict.name(),
