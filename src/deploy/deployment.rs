@@ -13,10 +13,9 @@ use super::context::RunContext;
 use super::guarantee;
 use super::probe::{filesystem, mounted_at};
 use crate::database::Endpoints;
-use crate::image::DATA;
+use crate::image::{DATA, Stamps};
 use crate::measure::Progress;
 use crate::model::{CellRecord, FaultKind, NodeUse, Phase, PlannedCell, foreign};
-use crate::plan::Stamps;
 use crate::runtime::{self, GRACE, Runtime, Scratch, Signals, graceful, node_name};
 use crate::workload::{Workload, first_and_then};
 

@@ -11,7 +11,7 @@ use crate::model::lookup;
 const EMBEDDED: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/locks.rs"));
 /// A lock with a program to compile. It is no file of `images/` itself, and so in no bundle.
 const SURREALDB: &str = concat!(
-    include_str!("../../images/surrealdb/base.lock"),
+    include_str!("../../images/base.lock"),
     "\n[compiled]\nprogram = 'surreal'\n\n[compiled.sources]\n'main.rs' = '''\n",
     include_str!("../../images/surrealdb/main.rs"),
     "'''\n'Cargo.toml' = '''\n",

@@ -8,6 +8,8 @@ mod lock;
 mod micromamba;
 mod pack;
 mod recipe;
+mod stamps;
+mod tree;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -22,6 +24,8 @@ pub use lock::Lock;
 pub use micromamba::check as check_micromamba;
 pub use pack::{header as tar_header, passwd};
 pub use recipe::resolve;
+pub use stamps::Stamps;
+pub use tree::hash_tree;
 
 /// Part of a cached image's name. It rises when the same lock would be packed differently.
 const PACKING: u32 = 1;

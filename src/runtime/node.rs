@@ -21,6 +21,8 @@ pub struct Slot {
     pub peer_port: u16,
     /// For whatever else a database listens for.
     pub spare_ports: [u16; 2],
+    /// The node's own folder, as the node sees it.
+    pub folder: PathBuf,
 }
 
 /// How a database's nodes must be connected.
@@ -40,10 +42,21 @@ pub enum Network {
 pub struct Node {
     pub program: &'static str,
     pub arguments: Vec<String>,
+    pub environment: Vec<(String, String)>,
     /// Names and contents. Only the node's user can read them.
     pub files: Vec<(&'static str, String)>,
     /// Makes the program release what it holds of the host and end at once.
     pub quit: Signal,
+}
+
+impl Node {
+    pub fn new(
+        program: &'static str,
+        arguments: Vec<String>,
+        files: Vec<(&'static str, String)>,
+    ) -> Node {
+        Node { program, arguments, environment: Vec::new(), files, quit: Signal::KILL }
+    }
 }
 
 /// The limits that nodes get, as far as a runtime can enforce them.

@@ -92,6 +92,7 @@ impl Processes {
         let mut command = Command::new(program.context("its program is missing")?);
         command.args(&node.arguments).current_dir(&folder);
         command.env_clear().env("PATH", std::env::join_paths(path)?).env("HOME", &folder);
+        command.envs(node.environment.clone());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         // Ctrl-C in a terminal must reach the runner alone.
         command.process_group(0);
@@ -117,6 +118,7 @@ impl Runtime for Processes {
                 listen: address.ip(),
                 peer_port: port(1)?,
                 spare_ports: [port(2)?, port(3)?],
+                folder: self.folder.join(node_name(node)),
             })
         };
         free.chunks(4).enumerate().map(slot).collect()

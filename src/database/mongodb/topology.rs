@@ -3,7 +3,6 @@
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
 use mongodb::bson::{Document, doc};
-use rustix::process::Signal;
 
 use super::MongoDb;
 use super::connection::{MongoConnection, MongoServers, OURS};
@@ -119,7 +118,7 @@ impl Topology for MongoDb {
             arguments.extend((slots.len() > 1).then(|| format!("--replSet={OURS}")));
             let files = vec![("start.sh", START.into()), ("key", password.into())];
             // After SIGTERM a member of a replica set lingers for 15 s.
-            Node { program: "bash", arguments, files, quit: Signal::KILL }
+            Node::new("bash", arguments, files)
         };
         slots.iter().map(node).collect()
     }

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::OpenSearch;
@@ -150,7 +149,7 @@ impl Topology for OpenSearch {
                 ("Password.java", PASSWORD_PLUGIN.into()),
                 ("login", format!("{USER}:{password}")),
             ];
-            Node { program: "bash", arguments, files, quit: Signal::KILL }
+            Node::new("bash", arguments, files)
         };
         slots.iter().map(node).collect()
     }

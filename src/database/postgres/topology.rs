@@ -106,7 +106,7 @@ impl Topology for Postgres {
                 ("node.conf", settings),
                 ("password", password.into()),
             ];
-            Node { program: "bash", arguments, files, quit: Signal::QUIT }
+            Node { quit: Signal::QUIT, ..Node::new("bash", arguments, files) }
         };
         slots.iter().map(node).collect()
     }

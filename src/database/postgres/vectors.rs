@@ -138,7 +138,7 @@ impl VectorStore for Tables {
     async fn load(
         &self,
         namespace: &str,
-        dimensions: u32,
+        Vectors { dimensions, .. }: Vectors,
         items: impl Iterator<Item = Item>,
     ) -> Result<()> {
         let admin = self.0.admin(0).await?;

@@ -104,7 +104,7 @@ impl Topology for RabbitMq {
                 ("enabled_plugins", "[rabbitmq_management].\n".into()),
                 (".erlang.cookie", password.into()),
             ];
-            Node { program: "bash", arguments, files, quit: Signal::TERM }
+            Node { quit: Signal::TERM, ..Node::new("bash", arguments, files) }
         };
         slots.iter().map(node).collect()
     }

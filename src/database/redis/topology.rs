@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use async_trait::async_trait;
-use rustix::process::Signal;
 
 use super::connection::RedisServers;
 use super::flavours::Redis;
@@ -95,13 +94,8 @@ impl Topology for Redis {
                 let port = primary.port();
                 settings += &format!("replicaof {host} {port}\nmasterauth {password}\n");
             }
-            Node {
-                program: self.program,
-                arguments: vec!["node.conf".into()],
-                files: vec![("node.conf", settings)],
-                // Asked more politely, a primary first waits for its replicas.
-                quit: Signal::KILL,
-            }
+            // It is killed at the end. Asked more politely, a primary first waits for its replicas.
+            Node::new(self.program, vec!["node.conf".into()], vec![("node.conf", settings)])
         };
         slots.iter().map(node).collect()
     }

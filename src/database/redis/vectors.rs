@@ -5,7 +5,7 @@ use redis::{Cmd, cmd, from_redis_value};
 use serde_json::Value;
 
 use super::keys::{BATCH, Keys, RedisWriter};
-use crate::model::Storage;
+use crate::model::{Storage, Vectors};
 use crate::workload::vector::*;
 
 /// For `FILTER-EF`, whose default is too few candidates for a filter that keeps 1%.
@@ -48,7 +48,7 @@ impl VectorStore for Keys {
     async fn load(
         &self,
         namespace: &str,
-        dimensions: u32,
+        Vectors { dimensions, .. }: Vectors,
         items: impl Iterator<Item = Item>,
     ) -> Result<()> {
         let key = key(namespace);

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use rustix::process::Signal;
 
 use super::SurrealDb;
 use super::server::{SurrealServer, USER};
@@ -40,13 +39,7 @@ impl Topology for SurrealDb {
                  SURREAL_PATH='surrealkv://store?sync=every'\nSURREAL_ONLINE_VERSION_CHECK=false\n",
                 slot.address
             );
-            let arguments = vec!["-c".into(), START.into()];
-            Node {
-                program: "bash",
-                arguments,
-                files: vec![("node.env", settings)],
-                quit: Signal::KILL,
-            }
+            Node::new("bash", vec!["-c".into(), START.into()], vec![("node.env", settings)])
         };
         slots.iter().map(node).collect()
     }

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::connection::key;
 use super::server::{BATCH, SurrealClient, SurrealServer};
-use crate::model::{Metric, QueryPlan, Storage, revealed};
+use crate::model::{Metric, QueryPlan, Storage, Vectors, revealed};
 use crate::workload::vector::*;
 
 pub struct SurrealVectorClient {
@@ -70,7 +70,7 @@ impl VectorStore for SurrealServer {
     async fn load(
         &self,
         namespace: &str,
-        dimensions: u32,
+        Vectors { dimensions, .. }: Vectors,
         items: impl Iterator<Item = Item>,
     ) -> Result<()> {
         let row = |item: Item| {

@@ -128,12 +128,12 @@ impl Containers {
             shm_size: Some(SHARED_MEMORY_BYTES),
             ..host.plain_host()
         };
+        let path = programs.iter().map(|[_, bin]| format!("PATH={}:{PREFIX}/bin", bin.display()));
+        let variables = node.environment.iter().map(|(name, value)| format!("{name}={value}"));
         let mut body = ContainerCreateBody {
             user: Some(format!("{0}:{0}", self.user())),
             working_dir: Some(DATA.into()),
-            env: programs
-                .as_ref()
-                .map(|[_, bin]| vec![format!("PATH={}:{PREFIX}/bin", bin.display())]),
+            env: Some(path.chain(variables).collect()),
             cmd: Some(node.arguments.clone()),
             host_config: Some(host_config),
             ..host.plain(node.program, &self.group)?

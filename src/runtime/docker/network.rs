@@ -59,6 +59,7 @@ impl NetworkMode {
                 .into(),
             peer_port: port + 1,
             spare_ports: [port + 2, port + 3],
+            folder: crate::image::DATA.into(),
         };
         if let NetworkMode::Bridge | NetworkMode::Shared = self {
             let first = fixed_network(&hosts[0].engine, group).await?.to_bits() + 1;

@@ -82,7 +82,7 @@ pub trait VectorStore: Store {
     async fn load(
         &self,
         namespace: &str,
-        dimensions: u32,
+        vectors: Vectors,
         items: impl Iterator<Item = Item>,
     ) -> Result<()>;
     /// For a filtered search, the category is indexed too, where the server can do that.

@@ -41,7 +41,7 @@ pub fn workload<S: VectorStore>(store: S) -> Workload {
 async fn canary<S: VectorStore>(store: &S, namespace: &str) -> Result<Box<dyn Writer>> {
     let (space, vectors) = (Space::generated(0), Vectors::USUAL);
     let items = (1..=vectors.least_records()).map(|id| space.item(id, FIRST));
-    store.load(namespace, vectors.dimensions, items).await?;
+    store.load(namespace, vectors, items).await?;
     let search = Search {
         method: Method::Exact,
         vectors,
@@ -142,7 +142,7 @@ impl<S: VectorStore> Case for VectorCase<S> {
         self.oracle.take_found(false);
         let items = (1..=self.work.items).map(|id| self.oracle.space.item(id, FIRST));
         let items = items.inspect(|_| at.progress.advance());
-        self.store.load(&at.namespace, self.work.vectors.dimensions, items).await
+        self.store.load(&at.namespace, self.work.vectors, items).await
     }
 
     async fn index(&self, at: &Trial) -> Result<()> {
