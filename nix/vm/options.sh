@@ -45,6 +45,7 @@ check_input() {
   case $1 in
   file) [[ -f $real ]] || refuse "the VM can be given only a plain file, not '$2'" ;;
   programs) [[ $real == "${guest%/*}"/* ]] || refuse 'the VM sees only --programs in the Nix store' ;;
+  target) refuse 'the VM cannot run a target file, whose driver needs the programs of this host; use .#bench' ;;
   url) refuse 'the VM has no network, so it cannot reach a URL; use .#bench' ;;
   markdown) refuse 'the VM cannot write that file; give --markdown alone, and redirect what it prints' ;;
   *) refuse "the VM has an engine of its own, so it takes no --$1; use .#bench" ;;
@@ -85,6 +86,10 @@ while (($#)); do
     arguments+=("--programs=$value")
     ;;
   --image | --engine | --url) check_input "${option#--}" / ;;
+  --target)
+    [[ $command != reproduce ]] || check_input target /
+    command=${command:-run} arguments+=("$1")
+    ;;
   --dry-run) dry_run=true ;;
   -h | --help)
     echo "$usage"
@@ -97,7 +102,7 @@ while (($#)); do
       command=$1
       case $command in
       run | versus | reproduce) ;;
-      aggregate | bundle | clean | compare | completions | export | help | image | key | list | plan | \
+      aggregate | bundle | check | clean | compare | completions | export | help | image | key | list | plan | \
         report | schema | verify) exec "$dbassay" "$@" ;;
       *) refuse 'the VM does not know that command; try run, versus or reproduce' ;;
       esac

@@ -56,7 +56,10 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
 fn cases(cells: &[PlannedCell]) -> BTreeMap<String, Value> {
     let all = cells.iter().flat_map(|cell| cell.cases.iter().map(move |case| (cell, case)));
     all.map(|(cell, case)| {
-        (format!("{} {} {}", cell.target, cell.cell, case.case), json!([case, cell.gap]))
+        (
+            format!("{} {} {}", cell.target, cell.cell, case.case),
+            json!([case, cell.gap, cell.target_file]),
+        )
     })
     .collect()
 }

@@ -97,7 +97,13 @@ impl Comparison {
         }
         // Arrivals that were turned away are in no p99, which then flatters.
         let sheds = |entry: &Entry| entry.open.as_ref().is_some_and(|open| !open.sustained);
-        let is_open = [a.is_lower_bound() || sheds(b), b.is_lower_bound() || sheds(a)];
+        // One driver adds the same to both, as one client library does.
+        let shares_driver = a.driver_sha256() == b.driver_sha256();
+        let is_bound = |entry: &Entry| {
+            let mut flags = entry.caveats.iter().filter_map(|caveat| caveat.flag);
+            flags.any(|flag| flag.is_lower_bound() && !(shares_driver && flag == Flag::Driver))
+        };
+        let is_open = [is_bound(a) || sheds(b), is_bound(b) || sheds(a)];
         Some(Comparison {
             differences: bars,
             caveats: Default::default(),

@@ -168,6 +168,10 @@ pub fn noteworthy(a: &RunPart, b: &RunPart) -> Vec<Difference> {
         Difference::of("runtime version", &a.runtime_version, &b.runtime_version),
         server.filter(|_| a.target == b.target),
         flushes.and_then(|(a, b)| Difference::of("disk flushes a second", a as u64, b as u64)),
+        Difference::of("target file", &a.target_file, &b.target_file)
+            .filter(|_| a.target == b.target),
+        Difference::of("image", &a.provenance.image_digest, &b.provenance.image_digest)
+            .filter(|_| a.target == b.target && a.target_file.is_some()),
         Difference::of("runner", &a.provenance.binary_sha256, &b.provenance.binary_sha256),
     ];
     all.into_iter().flatten().collect()

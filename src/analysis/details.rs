@@ -45,6 +45,11 @@ impl Entry<'_> {
             .then(|| values.iter().sum::<f64>() / values.len() as f64)
     }
 
+    /// The median latency of an empty request to the driver.
+    pub fn hop_us(&self) -> Option<f64> {
+        self.mean(|r| Some(r.driver.as_ref()?.hop_us as f64))
+    }
+
     /// What a step that measures no operations took.
     pub fn step_seconds(&self) -> Option<f64> {
         self.mean(|r| r.seconds.index.or(r.seconds.verify).filter(|_| r.operations.is_empty()))

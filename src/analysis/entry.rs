@@ -85,6 +85,7 @@ fn may_pool(first: &RunPart, other: &RunPart) -> bool {
         // Its intervals allow for how that one run came to stop.
         && !a.parameters.rounds
         && first.record.tuning == other.record.tuning
+        && first.record.target_file == other.record.target_file
         && caveats(first) == caveats(other)
         && differences(first, other).is_empty()
 }
@@ -167,6 +168,10 @@ impl<'a> Entry<'a> {
 
     pub fn record(&self) -> &'a CellRecord {
         self.parts[0].record
+    }
+
+    pub(super) fn driver_sha256(&self) -> Option<&'a str> {
+        self.record().target_file.as_ref().map(|file| file.driver_sha256.as_str())
     }
 
     pub fn repetitions(&self) -> impl Iterator<Item = &'a Repetition> {

@@ -6,15 +6,17 @@ use clap::Subcommand;
 
 use super::{Exit, Failure, print, print_json};
 use crate::evidence::{Bundle, provenance};
-use crate::image::{Cache, Image, Lock, resolve};
+use crate::image::{Cache, Image, Lock, read_recipe, solve};
+use crate::plan::{is_toml, read_packages};
 use crate::runtime::{Scratch, Signals, cache_folder};
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Resolve NAME.toml into NAME.lock, which the next build of dbassay embeds
+    /// Pin the packages of a target file or of images/NAME.toml, in a .lock beside it
     Lock {
+        #[arg(value_name = "FILE.toml|NAME")]
         name: String,
-        /// The folder of both files
+        /// The folder of NAME.toml
         #[arg(long, value_name = "DIR", default_value = "images")]
         images: PathBuf,
     },
@@ -35,10 +37,14 @@ pub enum Command {
 pub async fn image(command: Command) -> Exit {
     match command {
         Command::Lock { name, images } => {
-            let solving =
-                resolve(&images.join(format!("{name}.toml"))).map_err(Failure::BadInput)?;
-            let path = images.join(format!("{name}.lock"));
-            fs::write(&path, solving.await?)?;
+            let is_target = is_toml(&name);
+            let file = if is_target { name.into() } else { images.join(format!("{name}.toml")) };
+            let packages = if is_target { read_packages(&file) } else { read_recipe(&file) };
+            let packages = packages.map_err(Failure::BadInput)?;
+            let mut lock = solve(&packages).await?;
+            lock.packages.extend(packages.into_iter().filter(|_| is_target));
+            let path = file.with_extension("lock");
+            fs::write(&path, lock.text()?)?;
             print(&format!("wrote {}\n", path.display()))
         }
         Command::Build { name, downloads, output } => build(&name, downloads, output).await,

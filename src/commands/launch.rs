@@ -11,7 +11,7 @@ use crate::analysis::Answer;
 use crate::database::Registry;
 use crate::evidence::{Boundary, Folder, ForeignText, Key, provenance};
 use crate::measure::Progress;
-use crate::model::lookup;
+use crate::model::{CaseResult, CellRecord, lookup};
 use crate::plan::{
     Request, RunId, RuntimeChoice, ServerOptions, Setup, check_hazards, check_label, refuse_gaps,
 };
@@ -22,7 +22,7 @@ use crate::runtime::{GRACE, Signals, cpus, graceful};
 /// The name keeps clap from taking the list for a repeated option.
 type CpuList = Vec<usize>;
 
-#[derive(Args)]
+#[derive(Args, Default)]
 #[command(next_help_heading = "Where and how")]
 pub struct Launch {
     /// auto, docker or process. auto is Docker where its containers can be reached
@@ -37,7 +37,7 @@ pub struct Launch {
     #[arg(long, value_name = "LIST", value_parser = cpus::parse)]
     client_cpus: Option<CpuList>,
     /// The CPUs that the nodes share [default: the other cores]
-    #[arg(long, value_name = "LIST", value_parser = cpus::parse)]
+    #[arg(long, value_name = "LIST", value_parser = cpus::parse, conflicts_with = "engines")]
     server_cpus: Option<CpuList>,
     /// Each node's memory, such as 512M [default: 4G where it fits]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
@@ -63,6 +63,8 @@ pub struct Launched {
     pub gate: u8,
     /// Absent unless the run went to its end.
     pub folder: Option<PathBuf>,
+    /// With what the servers said, which the signed files may withhold.
+    pub cells: Vec<(CellRecord, Vec<CaseResult>)>,
 }
 
 impl Launched {
@@ -72,6 +74,10 @@ impl Launched {
 }
 
 impl Launch {
+    pub fn new(runtime: Option<RuntimeChoice>, servers: ServerOptions, output: PathBuf) -> Launch {
+        Launch { runtime, servers, output: Some(output), ..Launch::default() }
+    }
+
     /// The request's limits apply where no option says otherwise.
     pub async fn run(
         self,
@@ -158,6 +164,7 @@ impl Launch {
             status,
             gate,
             folder: Some(root).filter(|_| status <= 1 && outcome.errors.is_empty()),
+            cells: outcome.cells,
         })
     }
 }
@@ -185,6 +192,7 @@ fn check_placing(
 fn inputs(setup: &Setup, request: &Request, format: &Format) -> anyhow::Result<String> {
     let mut all = Vec::from_iter(request.files.iter().map(|file| ("file", file.as_path())));
     all.extend(format.file().map(|file| ("markdown", file)));
+    all.extend(setup.target_folders.iter().map(|folder| ("target", folder.as_path())));
     for source in setup.sources.values() {
         all.extend(source.programs.as_deref().map(|folder| ("programs", folder)));
         all.extend(source.url.iter().map(|_| ("url", Path::new("/"))));
@@ -217,7 +225,7 @@ pub fn check_new(output: &Path) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn runtime(text: &str) -> Result<RuntimeChoice, String> {
+pub fn runtime(text: &str) -> Result<RuntimeChoice, String> {
     let all = [
         ("auto", RuntimeChoice::Auto),
         ("docker", RuntimeChoice::Docker),

@@ -1,6 +1,7 @@
 //! The commands: their arguments, and the calls that compose them. The longer ones have a file each.
 
 mod aggregate;
+mod check;
 mod clean;
 mod compare;
 mod export;
@@ -58,6 +59,8 @@ enum Command {
         #[arg(long)]
         json: bool,
     },
+    /// Try a target file and its driver, and say what to mend next
+    Check(Box<check::Arguments>),
     /// Check the signatures, files and figures of a run or a cohort
     Verify(verify::Arguments),
     /// Verify a run, repeat it here and compare
@@ -98,7 +101,7 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
     },
-    /// Print the JSON Schema of a file in a run or a cohort
+    /// Print the JSON Schema of a file in a run or a cohort, or of the drivers' protocol
     Schema {
         #[arg(value_enum, default_value = "case", ignore_case = true)]
         file: schema::File,
@@ -155,6 +158,7 @@ fn start(registry: &Registry) -> Exit {
                 print(&if json { matrix(&all) } else { jobs(&all) })
             }
             Command::Aggregate(arguments) => aggregate::aggregate(arguments, registry),
+            Command::Check(arguments) => check::check(*arguments, registry).await,
             Command::Verify(arguments) => verify::verify(arguments),
             Command::Reproduce(arguments) => reproduce::reproduce(*arguments, registry).await,
             Command::Compare(arguments) => compare::compare(arguments),

@@ -10,7 +10,9 @@ use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
 use crate::database::Registry;
 use crate::evidence::{self, Bundle, provenance};
 use crate::model::{Mode, Plan, one_line};
-use crate::plan::{Request, RuntimeChoice, attach_data, check_recorded, foreign_code};
+use crate::plan::{
+    Request, RuntimeChoice, attach_data, attach_targets, check_recorded, foreign_code,
+};
 use crate::report;
 
 #[derive(Args)]
@@ -27,18 +29,22 @@ pub struct Arguments {
     /// The file of records, vectors or a set-up's rows that the run was given; may be repeated
     #[arg(long, value_name = "FILE")]
     data: Vec<PathBuf>,
+    /// The target file that the run was given; may be repeated
+    #[arg(long = "target", value_name = "FILE.toml")]
+    targets: Vec<PathBuf>,
     #[command(flatten)]
     launch: Launch,
 }
 
 pub async fn reproduce(
-    Arguments { original, anyway, trust, data, mut launch }: Arguments,
+    Arguments { original, anyway, trust, data, targets, mut launch }: Arguments,
     registry: &Registry,
 ) -> Exit {
     let verification = original.check()?;
     let Some(recorded) = verification.verified() else { return Ok(1) };
     let plan = &recorded.plan;
     check_build(plan, &original.dir, anyway)?;
+    attach_targets(plan, &targets, registry).map_err(Failure::BadInput)?;
     let mut whole = plan.clone();
     attach_data(&mut whole.cells, &data).map_err(Failure::BadInput)?;
     let cells = check_recorded(&whole, registry).map_err(Failure::BadInput)?;

@@ -11,7 +11,7 @@ use crate::analysis::{Answer, Entry, Gate, pairs};
 use crate::database::Registry;
 use crate::evidence;
 use crate::model::Plan;
-use crate::plan::Contender;
+use crate::plan::{Contender, is_toml};
 use crate::report;
 use crate::run::RunOutcome;
 
@@ -24,9 +24,16 @@ pub struct Format {
     /// Print a comment for a pull request, or write it to this file
     #[arg(long, value_name = "FILE")]
     markdown: Option<Option<PathBuf>>,
+    #[arg(skip)]
+    is_silent: bool,
 }
 
 impl Format {
+    /// For a command that has its own way to tell the outcome.
+    pub fn silent() -> Format {
+        Format { is_silent: true, ..Format::default() }
+    }
+
     pub fn file(&self) -> Option<&Path> {
         self.markdown.as_ref()?.as_deref()
     }
@@ -41,7 +48,9 @@ impl Format {
         let text = file.to_string_lossy();
         let first = text.split_whitespace().next().unwrap_or_default();
         ensure!(
-            !first.contains("://") && Contender::of_target(first, registry).is_err(),
+            !first.contains("://")
+                && !is_toml(first)
+                && Contender::of_target(first, registry).is_err(),
             "--markdown took a contender for its file; put it after the contenders"
         );
         let has_folder = std::path::absolute(file)?.parent().is_some_and(Path::is_dir);
@@ -57,6 +66,9 @@ impl Format {
         root: &Path,
         private: Option<&Path>,
     ) -> Exit {
+        if self.is_silent {
+            return Ok(0);
+        }
         let entries = Entry::of_run(plan, &outcome.cells);
         let answer = Answer::of(plan, &entries).filter(|_| outcome.is_sealed);
         let folder = quoted(root);

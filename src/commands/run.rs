@@ -34,8 +34,8 @@ const SELECTING: [&str; 15] = [
     cells.required_unless_present_any(["plan", "job", "scripts", "workloads", "data"])
 }))]
 pub struct Arguments {
-    /// The databases to measure, one after another, or `all`; postgres@17 is a pinned version
-    /// [default: that of --url, or postgres]
+    /// The databases to measure, one after another, or `all`; postgres@17 is a pinned version,
+    /// and FILE.toml a target file [default: that of --url, or postgres]
     #[arg(long = "target", value_name = "NAME,…")]
     #[arg(value_delimiter = ',', help_heading = "What to measure")]
     targets: Vec<String>,

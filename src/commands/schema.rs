@@ -2,6 +2,7 @@ use clap::ValueEnum;
 use schemars::generate::SchemaSettings;
 
 use super::{Exit, print_json};
+use crate::database::driver::Line;
 use crate::model::{CaseResult, CellRecord, Cohort, Manifest, Plan};
 
 #[derive(Clone, ValueEnum)]
@@ -11,6 +12,8 @@ pub enum File {
     Plan,
     Manifest,
     Cohort,
+    /// A line of the protocol of a target file's driver
+    Driver,
 }
 
 pub fn schema(file: File) -> Exit {
@@ -22,5 +25,9 @@ pub fn schema(file: File) -> Exit {
         File::Plan => generator.into_root_schema_for::<Plan>(),
         File::Manifest => generator.into_root_schema_for::<Manifest>(),
         File::Cohort => generator.into_root_schema_for::<Cohort>(),
+        // A driver may leave out what has a default.
+        File::Driver => {
+            SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<Line>()
+        }
     })
 }

@@ -60,11 +60,11 @@ impl Registry {
         let is_plain = A::NAME.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
         let is_free = !["", "all"].contains(&A::NAME) && !A::NAME.ends_with(BASELINE);
         assert!(
-            is_plain && is_free && self.named(A::NAME).is_err(),
+            is_plain && is_free && !self.is_taken(A::NAME),
             "{:?} cannot name a target",
             A::NAME
         );
-        self.0.push(Box::new(Added::<A>(PhantomData)));
+        self.databases.push(Box::new(Added::<A>(PhantomData)));
         self
     }
 }

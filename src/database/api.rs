@@ -1,14 +1,20 @@
 //! What a database's folder implements.
 
 use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use async_trait::async_trait;
 
 use super::{Demand, Endpoints, Settings};
-use crate::model::{Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing};
-use crate::runtime::{Network, Node, Slot};
-use crate::workload::{Feature, Workload};
+use crate::image::{Lock, Stamps};
+use crate::measure::ClientPool;
+use crate::model::{
+    Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing, TargetFile,
+};
+use crate::runtime::{Driver, Network, Node, Slot, node_name};
+use crate::workload::{Feature, Trial, Workload};
 
 pub type Cause<'a> = &'a (dyn Error + 'static);
 
@@ -24,16 +30,32 @@ pub struct Info {
 }
 
 /// Binds a family to a database. It connects to nothing yet.
-pub type Opener = fn(&Endpoints) -> Result<Workload>;
+pub type Opener = Box<dyn Fn(&Endpoints) -> Result<Workload>>;
+type BuiltIn = fn(&Endpoints) -> Result<Workload>;
 
 pub enum Support {
-    Yes(Opener),
+    Yes(BuiltIn),
+    /// Through the driver of a target file.
+    Driven(Opener),
     /// The pinned build lacks it for this reason, but a server of the user's may have it.
-    Extension(Opener, &'static str),
+    Extension(BuiltIn, &'static str),
     /// The same where dbassay has no adapter either.
     NotInBuild(&'static str),
     Never(&'static str),
     NotImplemented,
+    /// There is no adapter for any family, for this reason.
+    NoAdapter(&'static str),
+}
+
+/// Where the server comes from, unless the user gives another.
+#[derive(Clone)]
+pub enum Stock {
+    /// The packages of its lock.
+    Pinned,
+    Programs(PathBuf),
+    Image(String),
+    /// No package has it. A bundle may.
+    Unpackaged,
 }
 
 impl Info {
@@ -47,6 +69,10 @@ pub trait Database {
     fn info(&self) -> Info;
     /// Absent for an embedded database.
     fn topology(&self) -> Option<&dyn Topology> {
+        None
+    }
+    /// Set for a target file.
+    fn driven(&self) -> Option<&dyn Driven> {
         None
     }
     /// Asks the database about itself.
@@ -106,9 +132,16 @@ impl dyn Database + '_ {
 /// How a database's nodes are run, in any runtime.
 #[async_trait(?Send)]
 pub trait Topology: Database {
-    /// The name of its lock under `images/`.
-    fn image(&self) -> &'static str {
-        self.info().name
+    fn stock(&self) -> Stock {
+        Stock::Pinned
+    }
+    /// The packages that its nodes run on.
+    fn lock(&self, version: Option<&str>) -> Result<Lock> {
+        let name = self.info().name;
+        match (self.stock(), version) {
+            (Stock::Pinned, _) | (_, Some(_)) => Lock::of_version(name, version),
+            _ => Lock::base(),
+        }
     }
     /// The server's file, which `--programs` must hold.
     fn program(&self) -> &'static str;
@@ -140,6 +173,22 @@ pub trait Topology: Database {
     }
 }
 
+/// A database whose clients are in a program of the user's.
+#[async_trait(?Send)]
+pub trait Driven {
+    fn path(&self) -> &Path;
+    fn hashes(&self) -> &TargetFile;
+    /// Of the files that were hashed.
+    fn stamps(&self) -> &Stamps;
+    /// The driver that the database uses from now on. It has yet to be started.
+    fn new_driver(&self, cpus: Option<Vec<usize>>) -> Result<Arc<Driver>>;
+    /// Clients that send empty requests.
+    async fn pings(&self, at: &Trial) -> Result<ClientPool>;
+    /// Sends each message of each family, and fails with what to mend. It works in two new
+    /// namespaces, of which the second's name begins with the first's.
+    async fn try_messages(&self, site: &Endpoints, namespaces: [&str; 2]) -> Result<()>;
+}
+
 pub struct Observation {
     pub server: Server,
     /// Our own nodes go by their slots' names.
@@ -150,6 +199,14 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Which of our own nodes takes the writes.
+    pub fn leader(&self) -> Result<usize> {
+        let leads = |node: &usize| {
+            self.members.iter().any(|m| m.role == Role::Primary && m.name == node_name(*node))
+        };
+        (0..self.members.len()).find(leads).context("none of the nodes leads")
+    }
+
     /// Of a database with no followers. The first of `copies` names it.
     pub(super) fn standalone(
         copies: Vec<String>,

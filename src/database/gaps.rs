@@ -29,6 +29,9 @@ pub fn cell_gap(database: &dyn Database, cell: &Cell) -> Option<Gap> {
 
 /// The way to a cell's workload on a database, or why there is none.
 pub fn opener(database: &dyn Database, cell: &Cell) -> Result<Opener, Gap> {
+    if let Support::NoAdapter(_) = database.support(Family::Doc) {
+        return adapter(database, Family::Doc);
+    }
     let name = database.name();
     let is_embedded = database.topology().is_none();
     let unavailable = |reason: String| Err(Gap::unavailable(reason));
@@ -92,7 +95,7 @@ pub async fn ask_for_gaps(
     let target = cell.target.clone();
     let cannot_ask = || format!("{target}: cannot ask the server whether it can run {family}");
     match database.support(family) {
-        Support::Never(_) => {}
+        Support::Never(_) | Support::NoAdapter(_) => {}
         Support::Extension(..) => {
             let missing = missing.await.with_context(cannot_ask)?;
             cell.gap = opener(database, &cell.cell).err().or(missing.map(Gap::unavailable));
@@ -104,7 +107,7 @@ pub async fn ask_for_gaps(
             gaps.for_each(|gap| *gap = found.clone());
         }
         // A server that does not answer then fails the cell, with evidence.
-        Support::Yes(_) | Support::NotImplemented => {
+        Support::Yes(_) | Support::Driven(_) | Support::NotImplemented => {
             cell.gap = cell.gap.take().or(missing.await.ok().flatten().map(Gap::unavailable));
         }
     }
@@ -113,7 +116,11 @@ pub async fn ask_for_gaps(
 
 fn adapter(database: &dyn Database, family: Family) -> Result<Opener, Gap> {
     match database.support(family) {
-        Support::Yes(open) | Support::Extension(open, _) => Ok(open),
+        Support::Yes(open) | Support::Extension(open, _) => Ok(Box::new(open)),
+        Support::Driven(open) => Ok(open),
+        Support::NoAdapter(reason) => {
+            Err(Gap { status: Status::NotImplemented, reason: reason.into() })
+        }
         _ if matches!(family, Family::Sql | Family::Workflow) => {
             Err(Gap::unavailable("pgbench scripts and pg_durable are PostgreSQL's"))
         }
@@ -144,6 +151,9 @@ fn feature_gap(database: &dyn Database, feature: Feature) -> Option<Gap> {
 }
 
 fn no_adapter(database: &dyn Database, family: Family) -> Gap {
-    let reason = format!("dbassay has no {family} adapter for {}", database.name());
+    let reason = match database.driven() {
+        Some(_) => format!("the driver of {} has no {family}", database.name()),
+        None => format!("dbassay has no {family} adapter for {}", database.name()),
+    };
     Gap { status: Status::NotImplemented, reason }
 }

@@ -1,9 +1,11 @@
 //! A folder for each database: its topology and its clients. Times nothing and writes no result.
 
+mod absent;
 pub mod adapter;
 mod api;
 mod conventions;
 mod demand;
+pub mod driver;
 mod endpoints;
 mod errors;
 mod gaps;
@@ -26,7 +28,7 @@ mod surrealdb;
 mod url;
 
 use self::api::Cause;
-pub use self::api::{Database, Info, Observation, Opener, Support, Topology};
+pub use self::api::{Database, Driven, Info, Observation, Opener, Stock, Support, Topology};
 #[cfg(feature = "servers")]
 use self::conventions::plain_http;
 use self::conventions::{is_weakened, text_of};

@@ -1,18 +1,25 @@
 //! The databases by name.
 
-use anyhow::{Result, anyhow, ensure};
+use std::cell::RefCell;
+
+use anyhow::{Context, Result, anyhow, ensure};
 
 use super::Database;
+use super::absent::ABSENT;
 use crate::image::Lock;
 use crate::model::{PlannedCell, SQLITE_ONLY, lookup};
 
 /// The databases that dbassay can measure.
-pub struct Registry(pub(super) Vec<Box<dyn Database>>);
+pub struct Registry {
+    pub(super) databases: Vec<Box<dyn Database>>,
+    /// The target files that have been read. Two may have one name.
+    files: RefCell<Vec<&'static dyn Database>>,
+}
 
 impl Registry {
     /// The databases that come with dbassay.
     pub fn builtin() -> Registry {
-        Registry(vec![
+        let databases: Vec<Box<dyn Database>> = vec![
             #[cfg(feature = "servers")]
             Box::new(super::postgres::Postgres),
             Box::new(super::sqlite::Sqlite),
@@ -29,11 +36,12 @@ impl Registry {
             #[cfg(feature = "servers")]
             Box::new(super::surrealdb::SurrealDb),
             Box::new(super::null::Null),
-        ])
+        ];
+        Registry { databases, files: RefCell::default() }
     }
 
     pub(crate) fn listed(&self) -> impl Iterator<Item = &dyn Database> {
-        self.0.iter().map(Box::as_ref)
+        self.databases.iter().map(Box::as_ref)
     }
 
     /// What `--target all` means.
@@ -44,17 +52,38 @@ impl Registry {
     /// What a cell's nodes are installed from. Absent for an embedded database.
     pub(crate) fn lock_of(&self, cell: &PlannedCell) -> Result<Option<Lock>> {
         let version = cell.version.as_deref();
-        let topology = self.named(cell.database())?.topology();
+        let topology = self.of(cell)?.topology();
         ensure!(
             topology.is_some() || version.is_none(),
             "{} is built into dbassay, in one version",
             cell.database()
         );
-        topology.map(|topology| Lock::of_version(topology.image(), version)).transpose()
+        topology.map(|topology| topology.lock(version)).transpose()
+    }
+
+    pub(crate) fn is_taken(&self, name: &str) -> bool {
+        self.listed().any(|database| database.name() == name)
+    }
+
+    /// A target file stays for as long as the program runs.
+    pub(crate) fn add_file(&self, target: impl Database + 'static) -> &dyn Database {
+        let target = Box::leak(Box::new(target));
+        self.files.borrow_mut().push(target);
+        target
+    }
+
+    pub(crate) fn of(&self, cell: &PlannedCell) -> Result<&dyn Database> {
+        let Some(hashes) = &cell.target_file else { return self.named(cell.database()) };
+        let files = self.files.borrow();
+        let found = files.iter().find(|file| file.driven().is_some_and(|of| of.hashes() == hashes));
+        found.copied().context("its target file was not given")
     }
 
     pub(crate) fn named(&self, name: &str) -> Result<&dyn Database> {
-        let found = lookup("target", name, &self.0, |database| database.name());
+        let found = lookup("target", name, &self.databases, |database| database.name());
+        if let (Err(_), Ok(absent)) = (&found, lookup("target", name, &ABSENT, |of| of.0)) {
+            return Ok(absent);
+        }
         found.map(Box::as_ref).map_err(|error| match cfg!(feature = "servers") {
             true => anyhow!(error),
             false => anyhow!("add --target sqlite, since {SQLITE_ONLY}"),

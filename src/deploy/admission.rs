@@ -22,12 +22,19 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
     deployed.ready(deployed.step_timeout()).await?;
     let observed = deployed.observe().await?;
     let members = observed.members.clone();
+    let leader = observed.leader();
     *record = guarantee::confirm(record, observed)?;
     record.membership = Some(published(deployed, &members));
     read_settings(deployed, record).await?;
     if let Some(runtime) = deployed.deployment.runtime.as_ref().filter(|_| record.hosts.is_empty())
     {
         record.hosts = deployed.step(runtime.hosts().map(Ok)).await?;
+    }
+    let is_due = deployed.run.setup.tries_messages && record.earlier_cells.is_empty();
+    if let Some(file) = deployed.database.driven().filter(|_| is_due) {
+        let first = deployed.new_namespace();
+        let second = deployed.claim(format!("{first}0"));
+        deployed.step(file.try_messages(deployed.endpoints, [&first, &second])).await?;
     }
     if !record.cell.is_replicated() {
         explain(record, &["quorum_control", "repetitions.copies"], "an rf1 cell asks for one copy");
@@ -48,7 +55,9 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
         );
     }
     match &deployed.deployment.runtime {
-        Some(runtime) => control(deployed, runtime.as_ref(), &members, needs, record).await?,
+        Some(runtime) => {
+            control(deployed, runtime.as_ref(), &members, leader?, needs, record).await?
+        }
         None => explain(
             record,
             &["quorum_control"],
@@ -99,6 +108,7 @@ async fn control(
     deployed: &Deployed<'_>,
     runtime: &dyn Runtime,
     members: &[Member],
+    leader: usize,
     needs: Needs,
     record: &mut CellRecord,
 ) -> Result<()> {
@@ -113,7 +123,7 @@ async fn control(
     let namespace = deployed.new_namespace();
     let frozen_for = Duration::from_secs(INVENTORY.timing.freeze_seconds);
     let trial = async {
-        let mut writer = deployed.workload.store.canary(&namespace).await?;
+        let mut writer = deployed.through(leader)?.store.canary(&namespace).await?;
         let mut write = async move |id| {
             let count = writer.write(id, Record::default().fill(0, id, 1)).await?;
             ensure!(count == 1, "the write affected {count} records");

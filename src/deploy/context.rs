@@ -38,10 +38,7 @@ impl RunContext<'_> {
             self.setup.registry.describe(error),
         );
         let marks = |cell: &PlannedCell| {
-            self.setup
-                .registry
-                .named(cell.database())
-                .is_ok_and(|found| found.info().marks_foreign_text)
+            self.setup.registry.of(cell).is_ok_and(|found| found.info().marks_foreign_text)
         };
         if self.plan.cells.iter().all(marks) { text } else { foreign(text) }
     }

@@ -3,13 +3,13 @@
 use std::cell::{Cell, OnceCell};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::context::RunContext;
 use super::deployment::{Deployment, retry};
-use crate::database::{Database, Endpoints, Observation, Topology};
+use crate::database::{Database, Endpoints, Observation, Topology, opener};
 use crate::measure::{ClientPool, Measured, Progress, Stage};
 use crate::model::{INVENTORY, PlannedCell, Repetition};
 use crate::workload::{Trial, Workload};
@@ -101,12 +101,21 @@ impl Deployed<'_> {
 
     /// Whether the database can go on, whoever started it.
     pub async fn health(&self, limit: Duration) -> Result<()> {
+        if let Some(how) = self.deployment.driver.as_ref().and_then(|driver| driver.ended()) {
+            bail!(how);
+        }
         self.ready(limit).await?;
         self.observe().await.map(drop).context("the database no longer answers")
     }
 
     pub async fn observe(&self) -> Result<Observation> {
         self.step(self.database.observe(self.endpoints)).await
+    }
+
+    /// The workload, with its clients on one of our nodes.
+    pub fn through(&self, node: usize) -> Result<Workload> {
+        let open = opener(self.database, &self.cell.cell).map_err(|gap| anyhow!(gap.reason))?;
+        open(&self.endpoints.through(node))
     }
 
     /// A repetition in a namespace of its own, unless its cell shares one.
@@ -125,7 +134,11 @@ impl Deployed<'_> {
     pub fn new_namespace(&self) -> String {
         let number = &self.deployment.namespaces;
         number.set(number.get() + 1);
-        let namespace = format!("{}{}", self.run.namespace_prefix(), number.get());
+        self.claim(format!("{}{}", self.run.namespace_prefix(), number.get()))
+    }
+
+    /// On a server of the user's, the namespace is then removed whatever happens.
+    pub(super) fn claim(&self, namespace: String) -> String {
         if matches!(self.endpoints, Endpoints::Url(_)) {
             self.deployment.borrowed_namespaces.borrow_mut().push(namespace.clone());
         }

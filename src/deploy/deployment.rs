@@ -3,6 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeSet;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
@@ -15,8 +16,8 @@ use super::probe::{filesystem, mounted_at};
 use crate::database::Endpoints;
 use crate::image::{DATA, Stamps};
 use crate::measure::Progress;
-use crate::model::{CellRecord, FaultKind, NodeUse, Phase, PlannedCell, foreign};
-use crate::runtime::{self, GRACE, Runtime, Scratch, Signals, graceful, node_name};
+use crate::model::{CellRecord, FaultKind, Mode, NodeUse, Phase, PlannedCell, foreign};
+use crate::runtime::{self, Driver, GRACE, Runtime, Scratch, Signals, graceful, node_name};
 use crate::workload::{Workload, first_and_then};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -33,6 +34,8 @@ pub struct Deployment {
     /// How many nodes have started.
     pub nodes: usize,
     pub workload: Option<Workload>,
+    /// Set for a target file.
+    pub driver: Option<Arc<Driver>>,
     /// The namespaces that may exist on a server that will outlive the run.
     pub borrowed_namespaces: RefCell<Vec<String>>,
     /// How many namespaces have been named.
@@ -66,7 +69,13 @@ impl Deployment {
     ) -> Result<()> {
         let setup = run.setup;
         let parent = run.data_parent();
-        let database = setup.registry.named(cell.database())?;
+        let database = setup.registry.of(cell)?;
+        if let Some(file) = database.driven() {
+            let is_embedded = cell.runtime == Some(Mode::Embedded);
+            let cpus = setup.shares.cpus.clone().filter(|_| !is_embedded).map(|(client, _)| client);
+            let driver = self.driver.insert(file.new_driver(cpus)?);
+            run.stop.run_until_cancelled(driver.start()).await.context("cancelled")??;
+        }
         let endpoints = match (setup.url(&cell.target), database.topology()) {
             (Some(url), _) => {
                 record.network_path = Some("the host's network, to a server of the user's".into());
@@ -112,6 +121,12 @@ impl Deployment {
                 explain(record, FLUSH_PROBES, reason);
             }
         }
+        if self.driver.is_some() {
+            let onward =
+                record.network_path.iter().filter(|_| cell.runtime != Some(Mode::Embedded));
+            let onward: String = onward.map(|path| format!(", and from there {path}")).collect();
+            record.network_path = Some(format!("a Unix socket to the driver{onward}"));
+        }
         self.started = Some((endpoints, record.clone()));
         Ok(())
     }
@@ -130,7 +145,10 @@ impl Deployment {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.runtime.is_none() && self.scratch.is_none() && self.started.is_none()
+        self.runtime.is_none()
+            && self.scratch.is_none()
+            && self.driver.is_none()
+            && self.started.is_none()
     }
 
     pub fn data_folder(&self) -> Option<PathBuf> {
@@ -156,7 +174,7 @@ impl Deployment {
         all.map(Some).context("cannot sample the nodes")
     }
 
-    /// Which node has died and how, with the end of its log.
+    /// Which node has died and how, with the end of its log. Or else how the driver has ended.
     pub async fn death(&self) -> Option<String> {
         let is_spared = |node: &usize| !self.faulted.borrow().contains(node);
         for node in (0..self.nodes).filter(is_spared) {
@@ -174,7 +192,7 @@ impl Deployment {
                 Err(error) => return Some(format!("node {name} was lost ({error:#})")),
             }
         }
-        None
+        self.driver.as_ref()?.ended()
     }
 
     /// What the kernel has killed for lack of memory since the nodes started, or this was last asked.
@@ -194,12 +212,22 @@ impl Deployment {
     }
 
     pub async fn log_end(&self, node: usize) -> String {
-        let log = self.log(node).await;
-        let lines: Vec<&str> = log.lines().filter(|line| !line.is_empty()).collect();
-        let end = lines[lines.len().saturating_sub(LOG_LINES)..]
-            .iter()
-            .map(|line| format!("\n    {}", foreign(format!("{line:.300}"))));
-        format!("\n  the log of {} ends:{}", node_name(node), end.collect::<String>())
+        end_of(&format!("the log of {}", node_name(node)), &self.log(node).await)
+    }
+
+    /// To follow the cause of a failure. Empty unless there is a driver, and it has printed.
+    pub fn driver_output(&self) -> String {
+        let printed = self.driver.as_ref().map(|driver| self.without_secret(driver.output()));
+        let printed = printed.filter(|printed| !printed.trim().is_empty());
+        printed.map(|printed| end_of("the driver's stderr", &printed)).unwrap_or_default()
+    }
+
+    fn without_secret(&self, text: String) -> String {
+        match &self.started {
+            Some((Endpoints::Nodes { password, .. }, _)) => text.replace(password, "[password]"),
+            Some((Endpoints::Url(url), _)) => text.replace(url.trim(), "[url]"),
+            _ => text,
+        }
     }
 
     pub async fn logs(&self) -> Vec<String> {
@@ -220,33 +248,49 @@ impl Deployment {
             log = read => log,
             () = late => Err(anyhow!("it takes too long")),
         };
-        match (log, &self.started) {
-            (Ok(log), Some((Endpoints::Nodes { password, .. }, _))) => {
-                log.replace(password, "[password]")
-            }
-            (Ok(log), _) => log,
-            (Err(error), _) => format!("(the log cannot be read: {error:#})\n"),
+        match log {
+            Ok(log) => self.without_secret(log),
+            Err(error) => format!("(the log cannot be read: {error:#})\n"),
         }
     }
 
     pub async fn remove(mut self, progress: &Progress) -> Result<()> {
         progress.enter(Phase::Cleanup, 0, None);
-        if let Some(workload) = self.workload.take() {
-            let mut all = Ok(());
-            for namespace in self.borrowed_namespaces.take() {
-                all = first_and_then(all, remove_borrowed(&workload, &namespace).await);
-            }
-            all?;
-        }
+        let borrowed = self.remove_borrowed().await;
+        let driver = self.driver.as_ref().map_or(Ok(()), |driver| driver.remove());
         let nodes = match &mut self.runtime {
             Some(runtime) => runtime.remove().await,
             None => Ok(()),
         };
-        match &self.scratch {
-            Some(scratch) => nodes.and(scratch.remove().await),
-            None => nodes,
-        }
+        let scratch = match &self.scratch {
+            Some(scratch) => scratch.remove().await,
+            None => Ok(()),
+        };
+        borrowed.and(driver).and(nodes).and(scratch)
     }
+
+    async fn remove_borrowed(&mut self) -> Result<()> {
+        let Some(workload) = self.workload.take() else { return Ok(()) };
+        let namespaces = self.borrowed_namespaces.take();
+        // It may have died or hung, or still be writing what the run has given up on.
+        if let Some(driver) = self.driver.as_ref().filter(|_| !namespaces.is_empty()) {
+            // If it does not start, the removal says so and names what is left.
+            let _ = driver.start().await;
+        }
+        let mut all = Ok(());
+        for namespace in namespaces {
+            all = first_and_then(all, remove_borrowed(&workload, &namespace).await);
+        }
+        all
+    }
+}
+
+fn end_of(what: &str, text: &str) -> String {
+    let lines: Vec<&str> = text.lines().filter(|line| !line.is_empty()).collect();
+    let end = lines[lines.len().saturating_sub(LOG_LINES)..]
+        .iter()
+        .map(|line| format!("\n    {}", foreign(format!("{line:.300}"))));
+    format!("\n  {what} ends:{}", end.collect::<String>())
 }
 
 /// Tries again while there is time, since a server that dropped a connection may be back.

@@ -24,12 +24,12 @@ impl Deployment {
         record: &mut CellRecord,
     ) -> Result<()> {
         let setup = run.setup;
-        let tuning = record.tuning.clone().unwrap_or_default();
+        let image_id = setup.images.get(&cell.target);
         let programs = setup.programs.get(&cell.target);
         self.check_build(run, cell)?;
         let lock = setup.registry.lock_of(cell)?.context("it has no lock")?;
         let cache = Cache::under(&runtime::cache_folder()?);
-        record.provenance.lock_sha256 = tuning.image_id.is_none().then(|| lock.sha256.clone());
+        record.provenance.lock_sha256 = image_id.is_none().then(|| lock.sha256.clone());
         if record.runtime != Some(Mode::Docker) {
             record.network_path = Some("loopback".into());
             record.runtime_version = Processes::libc();
@@ -52,7 +52,7 @@ impl Deployment {
         let engines = &setup.engines[..record.cell.nodes.min(setup.engines.len())];
         describe(run, engines, topology, record);
         let mut loaded = Vec::new();
-        match &tuning.image_id {
+        match image_id {
             Some(id) => {
                 record.provenance.image_digest = Some(id.clone());
                 loaded.extend(engines.iter().map(|engine| (engine.clone(), id.clone())));
@@ -66,7 +66,7 @@ impl Deployment {
         }
         let options = ContainerOptions {
             bound: setup.options.data_dir.is_some(),
-            foreign: tuning.image_id.is_some(),
+            foreign: image_id.is_some(),
             programs: programs.map(|own| [own.mount.clone(), own.bin.clone()]),
         };
         self.runtime = Some(runtime::containers(loaded, Scratch::new(parent)?, options));
@@ -79,12 +79,17 @@ impl Deployment {
         if let Some(path) = self.installed.changed(&[]) {
             bail!("the installed programs changed during the run, at {}", name(path));
         }
-        let Some(programs) = run.setup.programs.get(&cell.target) else {
-            return Ok(());
-        };
         let own = [run.output.clone(), run.data_parent()].map(|path| path.canonicalize());
         let own: Vec<_> = own.into_iter().flatten().collect();
-        if let Some(path) = programs.stamps.changed(&own) {
+        let file = run.setup.registry.of(cell)?.driven();
+        if let Some(path) = file.and_then(|file| file.stamps().changed(&own)) {
+            bail!(
+                "{} changed during the run, so the target file's hashes are not of what ran",
+                name(path)
+            );
+        }
+        let programs = run.setup.programs.get(&cell.target);
+        if let Some(path) = programs.and_then(|programs| programs.stamps.changed(&own)) {
             bail!(
                 "--programs changed during the run, at {}, so its hash is not of what ran",
                 name(path)
@@ -100,7 +105,9 @@ impl Deployment {
         cache: &Cache,
         record: &mut CellRecord,
     ) -> Result<Image> {
-        let image = match &run.setup.bundle {
+        // No bundle has the image of a target file.
+        let bundle = run.setup.bundle.as_ref().filter(|_| lock.is_embedded());
+        let image = match bundle {
             Some(bundle) => bundle.image(lock)?,
             None => {
                 let work = self.scratch.insert(Scratch::new(&runtime::cache_folder()?)?);
@@ -115,7 +122,7 @@ impl Deployment {
             "the image changed between two turns"
         );
         if let Some((paths, hashes)) =
-            provenance.store_paths.as_mut().zip(provenance.content_hashes.as_mut())
+            bundle.and(provenance.store_paths.as_mut()).zip(provenance.content_hashes.as_mut())
         {
             paths.image = Some(image.folder.display().to_string());
             hashes.image = Some(image.archive_sha256.clone());

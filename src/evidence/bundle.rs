@@ -22,6 +22,9 @@ struct Manifest {
     path: Option<String>,
     runner: Part,
     images: BTreeMap<String, Part>,
+    /// The stock servers that no lock pins, by database.
+    #[serde(default)]
+    programs: BTreeMap<String, PathBuf>,
     source: Source,
     nixpkgs: Pin,
     package_set: String,
@@ -51,6 +54,10 @@ impl Bundle {
 
     pub fn image_names(&self) -> impl Iterator<Item = &str> {
         self.manifest.images.keys().map(String::as_str)
+    }
+
+    pub fn programs(&self, database: &str) -> Option<PathBuf> {
+        self.manifest.programs.get(database).cloned()
     }
 
     /// The bundle's image of a lock. Its archive is checked when it is used.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::hash::sha256;
@@ -47,6 +47,9 @@ pub struct Package {
 
 #[derive(Serialize, Deserialize)]
 pub struct LockFile {
+    /// What a target file asked for, so that a stale lock shows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub packages: Vec<String>,
     pub files: Vec<Package>,
     pub compiled: Option<Compiled>,
 }
@@ -60,9 +63,39 @@ impl Lock {
     pub fn named(name: &str) -> Result<Lock> {
         let &(name, text) =
             lookup("image", name, &embedded(), |lock| lock.0).map_err(|e| anyhow!(e))?;
-        let LockFile { files, compiled } =
+        let LockFile { files, compiled, .. } =
             toml::from_str(text).with_context(|| format!("{name}.lock"))?;
         Ok(Lock { name, text, sha256: sha256(text.as_bytes()), files, compiled })
+    }
+
+    /// A shell and a C library, for a server that no package has.
+    pub fn base() -> Result<Lock> {
+        Lock::named("base")
+    }
+
+    /// The lock beside a target file, whose text is taken as `image lock` would have written it.
+    pub fn of_target(name: &str, file: LockFile) -> Result<Lock> {
+        ensure!(file.compiled.is_none(), "it cannot have a program compiled");
+        for Package { path, sha256 } in &file.files {
+            let is_plain = |part: &str| {
+                part.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                    && part.chars().all(|c| c.is_ascii_alphanumeric() || "_.+!-".contains(c))
+            };
+            ensure!(
+                path.split_once('/').is_some_and(|(a, b)| is_plain(a) && is_plain(b))
+                    && hex::decode(sha256).is_ok_and(|hash| hash.len() == 32),
+                "an entry is not a package with its SHA-256"
+            );
+        }
+        let text = file.text()?.leak();
+        let sha256 = sha256(text.as_bytes());
+        // Two files may add one database, with different packages.
+        let name = format!("{}-{sha256:.8}", name.trim_end_matches('-')).leak();
+        Ok(Lock { name, text, sha256, files: file.files, compiled: None })
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        Lock::names().any(|name| name == self.name)
     }
 
     /// An image's usual lock, or that of a version. Other versions are named like `postgres-17`.
@@ -95,6 +128,12 @@ impl Lock {
 
 fn embedded() -> Vec<(&'static str, &'static str)> {
     [EMBEDDED, &[("surrealdb", SURREALDB)]].concat()
+}
+
+impl LockFile {
+    pub fn text(&self) -> Result<String> {
+        Ok(format!("# Written by `dbassay image lock`.\n\n{}", toml::to_string(self)?))
+    }
 }
 
 impl Package {

@@ -20,10 +20,10 @@ use walkdir::WalkDir;
 
 pub use archive::{DATA, Image, PREFIX, TREE, USER_ID};
 pub use hash::{sha256, sha256_of_file};
-pub use lock::Lock;
+pub use lock::{Lock, LockFile};
 pub use micromamba::check as check_micromamba;
 pub use pack::{header as tar_header, passwd};
-pub use recipe::resolve;
+pub use recipe::{checked_packages, read_recipe, solve};
 pub use stamps::Stamps;
 pub use tree::hash_tree;
 

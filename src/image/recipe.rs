@@ -19,32 +19,29 @@ struct Recipe {
     packages: Vec<String>,
 }
 
-/// Reads a recipe at once, so that a bad one is told apart from a failure to solve it. The
-/// future gives the text of its lock.
-pub fn resolve(recipe: &Path) -> Result<impl Future<Output = Result<String>> + use<>> {
+pub fn read_recipe(recipe: &Path) -> Result<Vec<String>> {
     let read = || {
         ensure!(fs::metadata(recipe)?.len() <= LARGEST_RECIPE, "it is larger than 64 KiB");
         let Recipe { packages } = toml::from_str(&fs::read_to_string(recipe)?)?;
-        ensure!(!packages.is_empty(), "it names no package");
-        let packages: Vec<String> =
-            packages.iter().map(|spec| spec.trim().to_lowercase()).collect();
-        for spec in &packages {
-            // Anything else would reach micromamba as an option, a file or another channel.
-            let plain = spec.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
-            ensure!(
-                plain && !spec.contains([':', '/', '[']),
-                "{spec:?} is not NAME or NAME=VERSION"
-            );
-        }
-        Ok(packages)
+        checked_packages(&packages)
     };
-    let mut packages = read().with_context(|| format!("cannot use {}", recipe.display()))?;
-    packages.extend(BASE.map(String::from));
-    Ok(async move {
-        let files = micromamba::solve(&packages).await?;
-        let text = toml::to_string(&LockFile { files, compiled: None })?;
-        Ok(format!("# Written by `dbassay image lock`.\n\n{text}"))
-    })
+    read().with_context(|| format!("cannot use {}", recipe.display()))
+}
+
+pub fn checked_packages(packages: &[String]) -> Result<Vec<String>> {
+    ensure!(!packages.is_empty(), "it names no package");
+    let packages: Vec<String> = packages.iter().map(|spec| spec.trim().to_lowercase()).collect();
+    for spec in &packages {
+        // Anything else would reach micromamba as an option, a file or another channel.
+        let plain = spec.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_');
+        ensure!(plain && !spec.contains([':', '/', '[']), "{spec:?} is not NAME or NAME=VERSION");
+    }
+    Ok(packages)
+}
+
+pub async fn solve(packages: &[String]) -> Result<LockFile> {
+    let files = micromamba::solve(&[packages, &BASE.map(String::from)].concat()).await?;
+    Ok(LockFile { packages: Vec::new(), files, compiled: None })
 }
 
 #[cfg(test)]
@@ -61,7 +58,7 @@ mod tests {
             ("package = ['bash']", false),
         ] {
             fs::write(&recipe, text).unwrap();
-            assert_eq!(resolve(recipe.path()).is_ok(), valid, "{text}");
+            assert_eq!(read_recipe(recipe.path()).is_ok(), valid, "{text}");
         }
     }
 }

@@ -23,6 +23,10 @@ impl Stamps {
         self.0.push((path.into(), stamp(path)));
     }
 
+    pub fn extend(&mut self, more: Stamps) {
+        self.0.extend(more.0);
+    }
+
     /// One that has changed, the innermost first. The run itself writes to the paths in `own`.
     pub fn changed(&self, own: &[PathBuf]) -> Option<&Path> {
         let is_own = |path: &Path| own.iter().any(|own| own.starts_with(path));

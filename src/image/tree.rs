@@ -17,6 +17,10 @@ pub fn hash_tree(root: &Path) -> Result<(String, Stamps)> {
     let mut listing = Vec::new();
     let mut stamps = Stamps::default();
     stamps.add(root);
+    if !fs::metadata(root)?.is_dir() {
+        ensure!(root.is_file(), "it is neither a file nor a folder");
+        return Ok((sha256_of_file(root)?, stamps));
+    }
     let bin = Some(root.join("bin")).filter(|bin| bin.is_symlink() && bin.is_dir());
     let walk = |folder: &Path| WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
     for entry in walk(root).chain(bin.as_deref().into_iter().flat_map(walk)) {

@@ -18,6 +18,7 @@ pub fn check_cell(plan: &Plan, cell: &PlannedCell, record: &CellRecord) -> Resul
         "is not the planned cell"
     );
     ensure!(record.database == cell.database, "has another `database` than the plan");
+    ensure!(record.target_file == cell.target_file, "has another `target_file` than the plan");
     ensure!(record.tuning == cell.tuning, "has another tuning than the plan");
     ensure!(
         record.provenance.without_image() == plan.provenance,

@@ -43,6 +43,11 @@ pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResu
         let check = || {
             check_repetition(result, &work, repetition)?;
             check_lag(repetition, &work)?;
+            let is_timed = repetition.seconds.measure.is_some() && !is_fault;
+            ensure!(
+                repetition.driver.is_some() == (is_timed && record.target_file.is_some()),
+                "its `driver` does not go with its cell's `target_file`"
+            );
             let read = repetition.final_readbacks().count();
             let is_whole = read == 0 || read >= result.cell.nodes || is_fault;
             ensure!(

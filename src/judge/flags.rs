@@ -10,18 +10,22 @@ pub fn flags(record: &CellRecord, result: &CaseResult) -> Vec<Flag> {
     let ceiling = result.search.as_ref().and_then(Search::ceiling).map(|trial| &trial.repetition);
     // A fault has no speed for the client or a short window to spoil.
     let timed = result.repetitions.iter().chain(ceiling).filter(|done| done.fault.is_none());
-    let windows: Vec<_> = timed.filter_map(|r| Some((r.seconds.measure?, &r.clients))).collect();
+    let windows: Vec<_> = timed.filter_map(|r| Some((r.seconds.measure?, r))).collect();
 
-    let is_busy = windows.iter().any(|(seconds, clients)| {
-        clients.busiest_thread_cpu_seconds > Some(seconds * limits.client_bound_share)
+    // A driver is part of the client, and may be able to use only one CPU.
+    let driving = |done: &Repetition| done.driver.iter().flat_map(|of| of.cpu_seconds).sum::<f64>();
+    let is_busy = windows.iter().any(|(seconds, done)| {
+        let most = seconds * limits.client_bound_share;
+        done.clients.busiest_thread_cpu_seconds.is_some_and(|own| own + driving(done) > most)
     });
     // An embedded database works in the client's threads, so their being busy says nothing.
     let is_bound = is_busy && record.runtime != Some(Mode::Embedded)
         || ceiling.is_some_and(|trial| check_lag(trial, parameters).is_err());
-    let is_starved = windows.iter().any(|(seconds, clients)| {
+    let is_starved = windows.iter().any(|(seconds, done)| {
         let most = (seconds * limits.starved_share).max(limits.starved_seconds);
-        clients.lost.is_some_and(|lost| {
-            lost.paused_seconds > 0.0 || lost.starved_seconds + lost.throttled_seconds > most
+        done.clients.lost.is_some_and(|lost| {
+            let starved = (lost.starved_seconds - driving(done)).max(0.0);
+            lost.paused_seconds > 0.0 || starved + lost.throttled_seconds > most
         })
     });
     let is_short = windows.iter().any(|(seconds, _)| *seconds < limits.short_window_seconds);
@@ -41,6 +45,7 @@ pub fn flags(record: &CellRecord, result: &CaseResult) -> Vec<Flag> {
     let all = [
         (Flag::ClientBound, is_bound),
         (Flag::ClientStarved, is_starved),
+        (Flag::Driver, record.target_file.is_some() && !windows.is_empty()),
         (Flag::DiskDrift, has_written && has_drifted),
         (Flag::Tmpfs, record.is_in_memory()),
         (Flag::DebugBuild, is_debug),
@@ -111,6 +116,28 @@ mod tests {
             raised(|_, r| r.repetitions[1].seconds.measure = Some(9.0)),
             [Flag::ShortWindow]
         );
+    }
+
+    #[test]
+    fn a_driver_counts_as_part_of_the_client() {
+        let driven = |cpu_seconds| {
+            raised(|record, result| {
+                let (sha256, driver_sha256) = Default::default();
+                record.target_file =
+                    Some(TargetFile { sha256, driver_sha256, server_sha256: None });
+                let done = &mut result.repetitions[0];
+                done.driver = Some(DriverUse { hop_us: 20, hops_per_second: 5e4, cpu_seconds });
+                done.clients.busiest_thread_cpu_seconds = Some(10.0);
+                done.clients.lost = Some(LostTime {
+                    starved_seconds: 20.0,
+                    throttled_seconds: 0.0,
+                    paused_seconds: 0.0,
+                });
+            })
+        };
+        assert_eq!(driven(Some(20.0)), [Flag::Driver]);
+        assert_eq!(driven(Some(45.0)), [Flag::ClientBound, Flag::Driver]);
+        assert_eq!(driven(Some(5.0)), [Flag::ClientStarved, Flag::Driver]);
     }
 
     #[test]

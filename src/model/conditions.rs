@@ -7,7 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    Cell, Durability, Mode, Provenance, ReadConsistency, Role, Tuning, WriteGuarantee, database_of,
+    Cell, Durability, Mode, Provenance, ReadConsistency, Role, TargetFile, Tuning, WriteGuarantee,
+    database_of,
 };
 
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
@@ -22,6 +23,9 @@ pub struct CellRecord {
     /// Set where the target's name is not that of its database.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database: Option<String>,
+    /// Set where a target file adds the database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_file: Option<TargetFile>,
     pub started_at: String,
     pub runtime: Option<Mode>,
     /// The container engine, or the C library that local processes used.

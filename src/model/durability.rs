@@ -24,6 +24,12 @@ pub enum Durability {
     Sqlite,
     SurrealDb,
     Null,
+    /// The word of a target file's driver.
+    Driver {
+        /// The nodes that have flushed a write when it is acknowledged. Null if it cannot tell.
+        flushed_copies: Option<usize>,
+        basis: String,
+    },
     /// The word of an adapter from another crate.
     Stated {
         flushes: bool,

@@ -21,7 +21,7 @@ pub struct Fault {
     /// From and to: each time of a quarter of a second or more with no acknowledgement.
     pub silences: Vec<[f64; 2]>,
     pub acknowledged: u64,
-    /// Sent, and not acknowledged. Such a write may be stored or not.
+    /// Sent, and neither acknowledged nor surely without effect. Such a write may be stored or not.
     pub unknown: u64,
     /// Acknowledged, and missing from a copy that should have it. Null if none was read back.
     pub lost: Option<u64>,

@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, Tuning, Versus, database_of,
+    BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, TargetFile, Tuning, Versus,
+    database_of,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -62,6 +63,9 @@ pub struct PlannedCell {
     /// Set where a pinned version was asked for, as in `postgres@17`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// Set where a target file adds the database.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target_file: Option<TargetFile>,
     pub cell: Cell,
     /// Null for a gap, where nothing runs.
     pub runtime: Option<Mode>,

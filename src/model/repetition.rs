@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Fault, NodeUse, Recall, StatementTime, Trend, WorkflowFacts};
+use super::{DriverUse, Fault, NodeUse, Recall, StatementTime, Trend, WorkflowFacts};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Repetition {
@@ -54,6 +54,9 @@ pub struct Repetition {
     /// Set where vectors are searched.
     #[serde(default)]
     pub recall: Option<Recall>,
+    /// Set where requests go through the driver of a target file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub driver: Option<DriverUse>,
     /// What each node used during the measured phase.
     pub servers: Option<Vec<NodeUse>>,
     /// The primary's content before measuring.

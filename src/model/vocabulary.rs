@@ -119,6 +119,7 @@ vocabulary! {
     Flag {
         ClientBound = "client-bound",
         ClientStarved = "client-starved",
+        Driver = "driver",
         DiskDrift = "disk-drift",
         Tmpfs = "tmpfs",
         DebugBuild = "debug-build",
@@ -193,7 +194,7 @@ impl Flag {
 
     /// Whether the client held the database back, which is then at least as fast as measured.
     pub fn is_lower_bound(self) -> bool {
-        matches!(self, Flag::ClientBound | Flag::ClientStarved)
+        matches!(self, Flag::ClientBound | Flag::ClientStarved | Flag::Driver)
     }
 
     pub fn advice(self) -> &'static str {
@@ -203,6 +204,9 @@ impl Flag {
             }
             Flag::ClientStarved => {
                 "the client was kept from its CPU, paused or throttled, so the database is at least this fast"
+            }
+            Flag::Driver => {
+                "each request also took the hop to a driver, so the database is at least this fast"
             }
             Flag::DiskDrift => "the disk's flush rate moved during the case; use a quieter disk",
             Flag::Tmpfs => "the data was in memory, where a flush is free; use --data-dir",

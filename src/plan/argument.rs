@@ -7,7 +7,7 @@ use anyhow::{Context, Error, Result, anyhow, ensure};
 use super::contender::Contender;
 use super::settings::check_once;
 use super::sources::{Source, database_of_url};
-use super::values::pair;
+use super::values::{is_toml, pair};
 use crate::database::Registry;
 use crate::model::lookup;
 
@@ -76,7 +76,8 @@ impl Argument {
     pub fn hides(&self, name: &str, filled: &Argument) -> bool {
         let private =
             self.options.iter().filter(|(option, _)| !["--set", "--name"].contains(option));
-        let mut private = private.map(|(_, text)| text).chain(filled.url().map(|_| &self.target));
+        let is_private = filled.url().is_some() || is_toml(&filled.target);
+        let mut private = private.map(|(_, text)| text).chain(is_private.then_some(&self.target));
         private.any(|text| has_place(text, name))
     }
 
@@ -90,7 +91,7 @@ impl Argument {
             if self.url().is_some() { database_of_url(&self.target) } else { Some(&*self.target) };
         let target = target
             .context("its URL does not tell the database; write it like 'TARGET --url URL'")?;
-        let contender = Contender::of_target(target, registry)?;
+        let contender = Contender::of_target(&beside(base, target), registry)?;
         let source = Source { url: self.url().map(String::from), ..Source::default() };
         let mut parsed = Parsed { contender, source, name: None };
         let mut settings = Vec::new();
@@ -114,6 +115,11 @@ impl Argument {
 
 fn has_place(text: &str, name: &str) -> bool {
     text.contains(&format!("{{{name}}}"))
+}
+
+/// A target as it is, or the path of its file.
+pub fn beside(base: &Path, target: &str) -> String {
+    if is_toml(target) { path(base, target.trim()).display().to_string() } else { target.into() }
 }
 
 /// Within quotes, no shell has put the home in the place of `~`.

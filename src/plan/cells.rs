@@ -22,13 +22,15 @@ pub fn select(
     baseline: Option<&str>,
     registry: &Registry,
 ) -> Result<Vec<PlannedCell>> {
-    let all = || registry.all().map(|database| database.name());
-    let names = targets.iter().flat_map(|name| match name.trim().eq_ignore_ascii_case("all") {
-        true => all().collect(),
-        false => vec![name.as_str()],
-    });
-    let contenders = names.map(|name| Contender::of_target(name, registry));
-    let mut contenders = distinct(contenders.collect::<Result<_>>()?, |of| of.name.clone());
+    let names = expand_all(targets, registry);
+    let contenders = names.iter().map(|name| Contender::of_target(name, registry));
+    let contenders: Vec<Contender> = contenders.collect::<Result<_>>()?;
+    let mut contenders =
+        distinct(contenders, |of| format!("{} {:?}", of.name, hashes(of.database)));
+    ensure!(
+        distinct(contenders.clone(), |of| of.name.clone()).len() == contenders.len(),
+        "two targets have one name; `dbassay versus` tells them apart"
+    );
     ensure!(
         selection.settings.is_empty() || contenders.len() == 1,
         "settings are of one database, so name one --target"
@@ -39,6 +41,15 @@ pub fn select(
         contenders.insert(0, Contender { name: stock.name.clone() + BASELINE, ..stock });
     }
     cells_of(selection, &contenders)
+}
+
+/// With the names that `all` stands for in its place.
+pub(super) fn expand_all(targets: &[String], registry: &Registry) -> Vec<String> {
+    let names = |name: &String| match name.trim().eq_ignore_ascii_case("all") {
+        true => registry.all().map(|database| database.name().into()).collect(),
+        false => vec![name.clone()],
+    };
+    targets.iter().flat_map(names).collect()
 }
 
 pub(super) fn cells_of(
@@ -177,6 +188,10 @@ pub fn distinct<T>(mut items: Vec<T>, key: impl Fn(&T) -> String) -> Vec<T> {
     items
 }
 
+fn hashes(database: &dyn Database) -> Option<TargetFile> {
+    database.driven().map(|file| file.hashes().clone())
+}
+
 /// Fails unless the cases can be run at all. Where only this database cannot, that is a gap.
 pub(super) fn planned(
     database: &dyn Database,
@@ -193,6 +208,7 @@ pub(super) fn planned(
         target: database.name().into(),
         database: None,
         version: None,
+        target_file: hashes(database),
         cell: cell.clone(),
         runtime: None,
         gap: cell_gap(database, cell),

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 
+use super::target_file::read_target;
+use super::values::is_toml;
 use crate::database::{Database, Registry, Settings};
 
 const LONGEST_NAME: usize = 60;
@@ -32,14 +34,21 @@ pub struct Contender<'a> {
 }
 
 impl<'a> Contender<'a> {
-    /// The stock server, from `postgres` or `postgres@17`.
+    /// The stock server, from `postgres`, `postgres@17` or a target file.
     pub fn of_target(typed: &str, registry: &'a Registry) -> Result<Contender<'a>> {
+        if is_toml(typed) {
+            return Ok(Contender::stock(read_target(typed.trim().as_ref(), registry)?, None));
+        }
         // Anything else with an @ in it may be a connection string, and is not repeated.
         let is_version = |text: &str| text.trim().split('.').all(|n| n.parse::<u32>().is_ok());
         let pinned = typed.rsplit_once('@').filter(|(name, version)| {
             is_version(version) && name.trim().chars().all(char::is_alphanumeric)
         });
         let name = pinned.map_or(typed, |(name, _)| name);
+        ensure!(
+            typed.contains("://") || !typed.contains('/'),
+            "a target is a name, or a file whose name ends in .toml"
+        );
         let alias = ALIASES.iter().find(|alias| alias.0.eq_ignore_ascii_case(name.trim()));
         // An adapter of the user's may have such a name.
         let database = registry
@@ -47,9 +56,13 @@ impl<'a> Contender<'a> {
             .or_else(|unknown| alias.map_or(Err(unknown), |alias| registry.named(alias.1)))?;
         let version = pinned.map(|(_, version)| version.trim().to_owned());
         ensure!(version.iter().all(|version| version.len() <= 20), "that is no version");
+        Ok(Contender::stock(database, version))
+    }
+
+    fn stock(database: &'a dyn Database, version: Option<String>) -> Contender<'a> {
         let suffix = version.iter().map(|version| format!("@{version}")).collect::<String>();
         let name = format!("{}{suffix}", database.name());
-        Ok(Contender { name, database, version, settings: Settings::new(), setup: None })
+        Contender { name, database, version, settings: Settings::new(), setup: None }
     }
 }
 

@@ -6,12 +6,14 @@ use std::path::Path;
 use anyhow::{Context, Error, Result, ensure};
 use serde::Deserialize;
 
-use super::cells::select;
+use super::argument::beside;
+use super::cells::{distinct, expand_all, select};
 use super::selection::{LoadOptions, Selection};
+use super::stock::stock_gap;
 use super::values::{from_toml, profile, time};
 use crate::database::Registry;
 use crate::evidence::read_small;
-use crate::image::sha256;
+use crate::image::{Lock, sha256};
 use crate::model::{Cell, Job, PlannedCell, PlannedJob, Profile};
 
 const LONGEST_LIST: usize = 100;
@@ -78,22 +80,23 @@ struct JobCell {
 impl PlanFile {
     pub fn read(path: &Path, registry: &Registry) -> Result<PlanFile> {
         read_small(path)
-            .and_then(|text| PlanFile::parse(&text, registry))
+            .and_then(|text| PlanFile::parse(&text, &path.with_file_name(""), registry))
             .with_context(|| format!("cannot use {} as a plan", path.display()))
     }
 
-    fn parse(text: &str, registry: &Registry) -> Result<PlanFile> {
+    fn parse(text: &str, base: &Path, registry: &Registry) -> Result<PlanFile> {
         let file: File = from_toml(text)?;
         check_length("targets", file.targets.len(), 1)?;
         check_length("measure", file.measure.len(), 1)?;
+        let targets = Vec::from_iter(file.targets.iter().map(|target| beside(base, target)));
         let mut entries = Vec::new();
         let mut seen = Vec::new();
         for (number, measure) in (1..).zip(&file.measure) {
-            let added = measure.entries(&file.targets, &mut seen, registry);
+            let added = measure.entries(&targets, &mut seen, registry);
             entries.extend(added.with_context(|| format!("[[measure]] number {number}"))?);
         }
         if let Some(gate) = &file.gate {
-            let gates = gate.entries(&entries, registry).context("[gate]")?;
+            let gates = gate.entries(&targets, registry).context("[gate]")?;
             entries.extend(gates);
         }
         // A session must have the servers to itself first.
@@ -189,32 +192,34 @@ impl Measure {
 }
 
 impl Gate {
-    fn entries(&self, measured: &[JobCell], registry: &Registry) -> Result<Vec<JobCell>> {
+    fn entries(&self, targets: &[String], registry: &Registry) -> Result<Vec<JobCell>> {
+        let selection = Selection {
+            cells: vec!["heavy/rf3".parse().map_err(Error::msg)?],
+            profile: Some(profile(&self.profile).map_err(Error::msg)?),
+            records: self.records,
+            operations: self.operations,
+            clients: self.clients.into_iter().collect(),
+            ..Selection::default()
+        };
         let mut gates = Vec::new();
-        let mut seen = BTreeSet::new();
-        for JobCell { cell, .. } in measured.iter().filter(|entry| seen.insert(&entry.cell.target))
-        {
-            let selection = Selection {
-                cells: vec!["heavy/rf3".parse().map_err(Error::msg)?],
-                profile: Some(profile(&self.profile).map_err(Error::msg)?),
-                records: self.records,
-                operations: self.operations,
-                clients: self.clients.into_iter().collect(),
-                ..Selection::default()
-            };
-            let planned = select(&selection, std::slice::from_ref(&cell.target), None, registry)?;
-            for gate in planned.into_iter().filter(|gate| gate.gap.is_none()) {
-                gates.push(JobCell::of(gate, None, registry)?);
+        // One at a time, since a gate runs alone.
+        for target in distinct(expand_all(targets, registry), String::clone) {
+            for cell in select(&selection, &[target], None, registry)? {
+                gates.push(JobCell::of(cell, None, registry)?);
             }
         }
+        gates.retain(|gate| gate.cell.gap.is_none());
+        let gates = distinct(gates, |gate| gate.cell.target.clone());
         ensure!(!gates.is_empty(), "none of the targets has heavy/rf3");
         Ok(gates)
     }
 }
 
 impl JobCell {
-    fn of(cell: PlannedCell, further: Option<Profile>, registry: &Registry) -> Result<JobCell> {
-        let image = registry.lock_of(&cell)?.map(|lock| lock.name);
+    fn of(mut cell: PlannedCell, further: Option<Profile>, registry: &Registry) -> Result<JobCell> {
+        // A plan can give no server of the user's.
+        cell.gap = cell.gap.clone().or(stock_gap(registry, &cell)?);
+        let image = registry.lock_of(&cell)?.filter(Lock::is_embedded).map(|lock| lock.name);
         Ok(JobCell { image: image.filter(|_| cell.gap.is_none()), cell, further })
     }
 

@@ -21,7 +21,7 @@ pub async fn check_hazards(setup: &Setup<'_>, cells: &[PlannedCell]) -> Result<(
         let Some(endpoints) = url else { continue };
         let cases = cell.cases.iter().filter(|case| case.gap.is_none());
         let demand = Demand::of(cell.cell.family, cases.map(|case| &case.parameters).collect(), 1)?;
-        let database = setup.registry.named(cell.database())?;
+        let database = setup.registry.of(cell)?;
         let Ok(Ok(hazards)) = timeout(limit, database.hazards(&endpoints, &demand)).await else {
             silent.push(&cell.target);
             continue;

@@ -3,11 +3,13 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::cases::is_custom;
 use super::cells::{check_company, distinct, planned};
 use super::contender::check_name;
+use super::stock::stock_gap;
+use super::target_file::read_target;
 use super::values::is_file_case;
 use super::{custom, settings, user_work, vectors};
 use crate::database::Registry;
@@ -26,6 +28,29 @@ pub fn check_recorded(plan: &Plan, registry: &Registry) -> Result<Vec<PlannedCel
     let late = |pair: &[PlannedCell]| pair[0].shares_servers(&pair[1]) && pair[1].cell.is_session();
     ensure!(!cells.windows(2).any(late), "the recorded plan has a session after another cell");
     check_company(&cells, plan.interleaved).map(|()| cells)
+}
+
+/// A run never chooses a program, so each of its target files must be given again, unchanged.
+pub fn attach_targets(plan: &Plan, files: &[PathBuf], registry: &Registry) -> Result<()> {
+    let given = files.iter().map(|file| read_target(file, registry)).collect::<Result<Vec<_>>>()?;
+    let driven = || plan.cells.iter().filter_map(|cell| Some((cell, cell.target_file.as_ref()?)));
+    ensure!(given.is_empty() || driven().next().is_some(), "the run had no target file");
+    if let Some((cell, then)) = driven().find(|(cell, _)| registry.of(cell).is_err()) {
+        let name = one_line(cell.database());
+        let namesake = given.iter().find(|file| file.name() == name).and_then(|file| file.driven());
+        let now = namesake.map(|file| file.hashes()).with_context(|| {
+            format!("the run used a target file for {name}, whose driver can run any program; read both, then name the file with --target")
+        })?;
+        let part = if now.sha256 != then.sha256 {
+            "target file"
+        } else if now.driver_sha256 != then.driver_sha256 {
+            "driver"
+        } else {
+            "lock or server"
+        };
+        bail!("the run used another {part} for {name}");
+    }
+    Ok(())
 }
 
 /// Gives each case its data again, from the one of the files that has the recorded records.
@@ -108,7 +133,7 @@ pub fn foreign_code(plan: &Plan) -> Option<&'static str> {
 }
 
 fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
-    let database = registry.named(cell.database())?;
+    let database = registry.of(cell)?;
     ensure!(cell.database() == database.name(), "a target is misspelt");
     ensure!(!cell.cases.is_empty(), "a cell has no case");
     cell.cases.iter().try_for_each(|case| check_case(&cell.cell, case))?;
@@ -117,7 +142,8 @@ fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
     }
     check_name(&cell.target)?;
     let PlannedCell { gap, cases, .. } = planned(database, &cell.cell, cell.cases.clone())?;
-    Ok(PlannedCell { gap, cases, runtime: None, ..cell.clone() })
+    let unbuilt = stock_gap(registry, cell)?.filter(|_| cell.gap.is_some());
+    Ok(PlannedCell { gap: gap.or(unbuilt), cases, runtime: None, ..cell.clone() })
 }
 
 fn check_case(cell: &Cell, PlannedCase { case, parameters, .. }: &PlannedCase) -> Result<()> {

@@ -23,6 +23,8 @@ pub struct Request {
     pub files: Vec<PathBuf>,
     pub sources: Sources,
     pub runtime: RuntimeChoice,
+    /// For `dbassay check`.
+    pub tries_messages: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::values::{
-    is_prepared, is_workload_file, number, pair, profile, time, timeout, weighted, ycsb_case,
+    is_prepared, is_toml, number, pair, profile, time, timeout, weighted, ycsb_case,
 };
 use super::vector_options::VectorOptions;
 use super::workload_file::WorkloadFile;
@@ -155,12 +155,12 @@ impl UserWork {
     }
 
     pub fn workload_files(&self) -> impl Iterator<Item = &Path> {
-        self.workloads.iter().filter(|given| is_workload_file(given)).map(Path::new)
+        self.workloads.iter().filter(|given| is_toml(given)).map(Path::new)
     }
 
     /// The letters and the property files.
     pub fn ycsb_workloads(&self) -> impl Iterator<Item = &String> {
-        self.workloads.iter().filter(|given| !is_workload_file(given))
+        self.workloads.iter().filter(|given| !is_toml(given))
     }
 
     /// The cells that need no `--cell`.

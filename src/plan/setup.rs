@@ -12,6 +12,7 @@ use super::limits::Shares;
 use super::programs::Programs;
 use super::request::{Request, RuntimeChoice};
 use super::sources::{ServerOptions, Source, Sources};
+use super::stock::stock_source;
 use crate::database::{Endpoints, Registry, ask_for_gaps};
 use crate::evidence::{Bundle, machine};
 use crate::model::{FaultKind, Gap, Machine, Mode, PlannedCell};
@@ -26,6 +27,12 @@ pub struct Setup<'a> {
     pub sources: Sources,
     /// By target.
     pub programs: BTreeMap<String, Programs>,
+    /// Those of the target files.
+    pub target_folders: Vec<PathBuf>,
+    /// Whether each message of a driver is tried before the first case.
+    pub tries_messages: bool,
+    /// The engines' id for the image of each target that has one.
+    pub images: BTreeMap<String, String>,
     /// This host's, or one for each node. Empty without Docker.
     pub engines: Vec<Engine>,
 }
@@ -34,7 +41,7 @@ impl<'a> Setup<'a> {
     /// Fails only on bad input, and reaches no engine or server.
     pub fn new(
         registry: &'a Registry,
-        Request { cells, limits, sources, .. }: &mut Request,
+        Request { cells, limits, sources, tries_messages, .. }: &mut Request,
         options: ServerOptions,
     ) -> Result<Setup<'a>> {
         let machine = machine()?;
@@ -44,9 +51,8 @@ impl<'a> Setup<'a> {
         }
         let most = cells.iter().map(|cell| cell.cell.nodes).max().unwrap_or(1);
         ensure!([0, most, 3].contains(&options.engines.len()), "give --engine once for each node");
-        let has_nodes = |cell: &PlannedCell| {
-            registry.named(cell.database()).is_ok_and(|found| found.topology().is_some())
-        };
+        let has_nodes =
+            |cell: &PlannedCell| registry.of(cell).is_ok_and(|found| found.topology().is_some());
         ensure!(
             options.engines.is_empty() || cells.iter().any(has_nodes),
             "an embedded database has no node for an --engine"
@@ -64,6 +70,9 @@ impl<'a> Setup<'a> {
             sources: options.sources(cells, take(sources))?,
             options,
             programs: BTreeMap::new(),
+            target_folders: Vec::new(),
+            tries_messages: *tries_messages,
+            images: BTreeMap::new(),
             engines: Vec::new(),
         };
         cells.iter_mut().try_for_each(|cell| setup.take_source(cell))?;
@@ -81,9 +90,17 @@ impl<'a> Setup<'a> {
 
     /// A recorded plan names its build by hash, and must be given the same again.
     fn take_source(&mut self, cell: &mut PlannedCell) -> Result<()> {
-        let database = self.registry.named(cell.database())?;
-        let Source { url, programs, image } =
-            self.sources.get(&cell.target).cloned().unwrap_or_default();
+        let database = self.registry.of(cell)?;
+        if let Some(file) = database.driven() {
+            self.target_folders
+                .extend(std::path::absolute(file.path())?.parent().map(PathBuf::from));
+        }
+        let source = self.sources.entry(cell.target.clone()).or_default();
+        if *source == Source::default() && cell.gap.is_none() {
+            *source = stock_source(database, self.bundle.as_ref())?;
+            source.check(cell, !self.options.engines.is_empty())?;
+        }
+        let Source { url, programs, image, is_stock } = source.clone();
         if let Some(url) = url {
             return database.check_url(&url);
         }
@@ -95,7 +112,10 @@ impl<'a> Setup<'a> {
             );
             return Ok(());
         };
-        if let Some(bundle) = self.bundle.as_ref().filter(|_| cell.gap.is_none() && image.is_none())
+        if let Some(bundle) = self
+            .bundle
+            .as_ref()
+            .filter(|_| cell.gap.is_none() && image.is_none() && lock.is_embedded())
         {
             bundle.image(&lock)?;
         }
@@ -104,6 +124,9 @@ impl<'a> Setup<'a> {
             let own = Programs::open(&folder, database)
                 .with_context(|| format!("cannot use --programs {}", folder.display()))?;
             self.programs.insert(cell.target.clone(), own);
+        }
+        if is_stock {
+            return Ok(());
         }
         let own = &self.programs[&cell.target];
         let tuning = cell.tuning.get_or_insert_default();
@@ -131,7 +154,8 @@ impl<'a> Setup<'a> {
             data_dir.clone(),
         ];
         let programs = self.sources.values().map(|source| source.programs.clone());
-        let folders = folders.into_iter().chain(programs).flatten();
+        let folders =
+            folders.into_iter().chain(programs).flatten().chain(self.target_folders.clone());
         let folders = folders.flat_map(|path| [path.canonicalize(), std::path::absolute(path)]);
         let folders = folders.flatten().map(|path| (path.display().to_string(), "[folder]"));
         let hosts = hosts.filter(|host| host != "localhost").map(|host| (host, "[host]"));
@@ -142,7 +166,7 @@ impl<'a> Setup<'a> {
     pub async fn place(&mut self, cells: &mut [PlannedCell], choice: RuntimeChoice) -> Result<()> {
         let mut for_servers = None;
         for cell in cells {
-            let database = self.registry.named(cell.database())?;
+            let database = self.registry.of(cell)?;
             let url = self.url(&cell.target);
             if let Some(endpoints) = &url {
                 ask_for_gaps(database, endpoints, cell).await?;
@@ -176,18 +200,29 @@ impl<'a> Setup<'a> {
                 case.gap
                     .get_or_insert(Gap::unavailable("only a container can be cut off; use Docker"));
             }
-            if let Some(reference) = self.sources.get(&cell.target).and_then(|of| of.image.as_ref())
-            {
-                for engine in &self.engines {
-                    let id = engine.image_id(reference).await?;
-                    let earlier =
-                        cell.tuning.get_or_insert_default().image_id.get_or_insert(id.clone());
-                    ensure!(
-                        *earlier == id,
-                        "the --image of {} is {id}, and should be {earlier}",
-                        engine.name()
-                    );
-                }
+            self.find_image(cell).await?;
+        }
+        Ok(())
+    }
+
+    /// All engines must have the same, and so must a recorded plan.
+    async fn find_image(&mut self, cell: &mut PlannedCell) -> Result<()> {
+        let Some(Source { image: Some(reference), is_stock, .. }) = self.sources.get(&cell.target)
+        else {
+            return Ok(());
+        };
+        for engine in &self.engines {
+            let id = engine.image_id(reference).await?;
+            let recorded = cell.tuning.as_ref().and_then(|tuning| tuning.image_id.clone());
+            let earlier =
+                self.images.entry(cell.target.clone()).or_insert(recorded.unwrap_or(id.clone()));
+            ensure!(
+                *earlier == id,
+                "the --image of {} is {id}, and should be {earlier}",
+                engine.name()
+            );
+            if !is_stock {
+                cell.tuning.get_or_insert_default().image_id = Some(id);
             }
         }
         Ok(())

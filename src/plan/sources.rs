@@ -16,13 +16,15 @@ pub struct Source {
     pub url: Option<String>,
     pub programs: Option<PathBuf>,
     pub image: Option<String>,
+    /// Whether a target file or a bundle gave it, so that it is no tuning.
+    pub is_stock: bool,
 }
 
 /// By target.
 pub type Sources = BTreeMap<String, Source>;
 
 /// Where the servers come from and where they run, as the user said it.
-#[derive(Args)]
+#[derive(Args, Clone, Default)]
 pub struct ServerOptions {
     /// Measure a server that is already running
     #[arg(long)]
@@ -34,7 +36,7 @@ pub struct ServerOptions {
     #[arg(long, value_name = "REF")]
     image: Vec<String>,
     /// A Docker engine for one node: unix://, tcp:// with TLS, or ssh://. Give it for each node
-    #[arg(long = "engine", value_name = "URL", conflicts_with_all = ["data_dir", "server_cpus"])]
+    #[arg(long = "engine", value_name = "URL", conflicts_with = "data_dir")]
     pub engines: Vec<EngineUrl>,
     /// Keep the databases' files under this folder [default: Docker volumes, or /var/tmp]
     #[arg(long, value_name = "DIR")]
@@ -42,6 +44,10 @@ pub struct ServerOptions {
 }
 
 impl ServerOptions {
+    pub fn has_url(&self) -> bool {
+        !self.url.is_empty()
+    }
+
     /// The target where none is named.
     pub fn implied_target(&self) -> Result<&'static str> {
         let url = self.url.first().filter(|url| url.contains("://"));
@@ -55,6 +61,7 @@ impl ServerOptions {
             url: once("--url", &self.url)?,
             programs: once("--programs", &self.programs)?,
             image: once("--image", &self.image)?,
+            is_stock: false,
         };
         let mut sharing = None;
         for cell in cells.iter().filter(|cell| !cell.is_baseline()) {
@@ -105,7 +112,7 @@ impl ServerOptions {
 }
 
 impl Source {
-    fn check(&self, cell: &PlannedCell, has_engines: bool) -> Result<()> {
+    pub(super) fn check(&self, cell: &PlannedCell, has_engines: bool) -> Result<()> {
         let given = [
             ("--url", self.url.is_some()),
             ("--programs", self.programs.is_some()),

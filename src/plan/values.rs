@@ -77,9 +77,9 @@ pub fn from_toml<T: DeserializeOwned>(text: &str) -> anyhow::Result<T> {
     })
 }
 
-/// Whether `--workload` names a file of ours, and not one of YCSB's.
-pub fn is_workload_file(given: &str) -> bool {
-    Path::new(given).extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
+/// Whether `--workload` or `--target` names a file of ours.
+pub fn is_toml(given: &str) -> bool {
+    Path::new(given.trim()).extension().is_some_and(|end| end.eq_ignore_ascii_case("toml"))
 }
 
 /// Whether a case may be named after a file like this.

@@ -19,7 +19,7 @@ use crate::model::{Cell, INVENTORY, PlannedCell, Thresholds, TurnKind, Versus};
 #[derive(Args)]
 #[command(next_help_heading = "Comparing")]
 pub struct VersusOptions {
-    /// A target or a URL, then any of --set, --programs, --image, --setup, --url and --name, all in
+    /// A target, a target file or a URL, then any of --set, --programs, --image, --setup, --url and --name, all in
     /// one argument. The first is the baseline
     #[arg(value_name = "CONTENDER", help_heading = "Arguments")]
     pub contenders: Vec<String>,

@@ -1,14 +1,14 @@
 //! A workload file: the operations on the user's records.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, ensure};
-use toml::{Table, Value};
+use anyhow::{Context, Result};
+use toml::Value;
 
-use super::values::{from_toml, number};
+use super::keys::Keys;
+use super::values::from_toml;
 use crate::evidence::read_small;
-use crate::model::{KeyDistribution, Mix, MixKind, MixOperation, lookup};
+use crate::model::{KeyDistribution, Mix, MixKind, MixOperation};
 use crate::workload::custom::Spec;
 
 pub struct WorkloadFile {
@@ -77,48 +77,4 @@ fn operation(table: &Value, is_alone: bool) -> Result<MixOperation> {
         order: keys.text("order")?,
         limit: keys.count("limit")?,
     })
-}
-
-/// A table whose keys are known, in any letter case.
-struct Keys(BTreeMap<&'static str, Value>);
-
-impl Keys {
-    fn of(table: Table, known: &[&'static str]) -> Result<Keys> {
-        let mut keys = BTreeMap::new();
-        for (key, value) in table {
-            let key = *lookup("key", &key, known, |key| key).map_err(Error::msg)?;
-            ensure!(keys.insert(key, value).is_none(), "`{key}` is given twice");
-        }
-        Ok(Keys(keys))
-    }
-
-    fn text(&self, key: &str) -> Result<Option<String>> {
-        let text = |value: &Value| Some(value.as_str()?.trim().into());
-        self.0
-            .get(key)
-            .map(|value| text(value).with_context(|| format!("`{key}` is one text in quotes")))
-            .transpose()
-    }
-
-    fn count(&self, key: &str) -> Result<Option<u64>> {
-        let count = |value: &Value| match value {
-            Value::String(text) => number(text).ok(),
-            _ => value.as_integer()?.try_into().ok(),
-        };
-        self.0
-            .get(key)
-            .map(|value| count(value).with_context(|| format!("`{key}` is a whole number")))
-            .transpose()
-    }
-
-    fn word<T: Copy>(
-        &self,
-        key: &str,
-        all: &[T],
-        name: fn(T) -> &'static str,
-    ) -> Result<Option<T>> {
-        let known =
-            |text: String| lookup(&format!("`{key}`"), &text, all, |item| name(*item)).copied();
-        self.text(key)?.map(known).transpose().map_err(Error::msg)
-    }
 }

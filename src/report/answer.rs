@@ -98,6 +98,7 @@ pub fn figures(case: &[CasePair]) -> Table {
             },
             number("ratio", ratio),
             number("p99", total.latency.as_ref().map(|latency| words::percentile(latency, 99))),
+            number("hop", entry.hop_us().map(words::mean_microseconds)),
             number("CPU an operation", cpu.unwrap_or(UNSEEN.into())),
             number("memory", entry.server_memory_bytes().map_or(UNSEEN.into(), bytes)),
         ])

@@ -7,6 +7,9 @@ use crate::model::{
     Fault, Flag, NO_POWER_CUT, Parameters, Repetition, Status, Traffic, Trend, Vectors,
 };
 
+const HOP: &str =
+    "the p50 of an empty request to the driver, with as many clients; it is never subtracted";
+
 /// An entry under the name that tells it from the others in its table: its case, or its target.
 pub struct NamedEntry<'a> {
     pub name: &'a str,
@@ -40,6 +43,7 @@ fn figures(head: &str, rows: &[NamedEntry]) -> Table {
             number("p95", latency.map(|latency| percentile(latency, 95))),
             number("p99", latency.map(|latency| percentile(latency, 99))),
             number("max", latency.map(|latency| microseconds(latency.max))),
+            number("hop", whole(entry.hop_us().map(mean_microseconds))),
             text("standing", whole(row.standing.clone())),
             text("flags", whole(of.and(joined(entry.flags(), " ")))),
         ]
@@ -97,6 +101,7 @@ pub fn legend(entries: &[&Entry]) -> Vec<[String; 2]> {
             is_open,
             ["service", "from sending to the answer; latency runs from the time that was due"],
         ),
+        (any(|entry| entry.hop_us().is_some()), ["hop", HOP]),
         (is_open, ["lag", "how late the harness itself sent"]),
         (any(|entry| entry.faults().next().is_some()), ["fault", NO_POWER_CUT]),
     ];

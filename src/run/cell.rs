@@ -52,6 +52,7 @@ impl<'a> CellRun<'a> {
             cell: cell.cell.clone(),
             target: cell.target.clone(),
             database: cell.database.clone(),
+            target_file: cell.target_file.clone(),
             runtime: cell.runtime,
             provenance: plan.provenance.clone(),
             machine: run.setup.machine.clone(),
@@ -113,7 +114,9 @@ impl<'a> CellRun<'a> {
         let waiting = self.waiting.len();
         let had_failed = self.finished(self.results.len()).any(|result| result.status.is_failure());
         let error = self.deploy(deployment, needs, turn).await.err();
-        let reason = error.filter(|_| !self.run.stop.is_cancelled()).map(|e| self.run.describe(&e));
+        let reason = error
+            .filter(|_| !self.run.stop.is_cancelled())
+            .map(|error| self.run.describe(&error) + &deployment.driver_output());
         if let Some(reason) = &reason {
             // A database that ran earlier cells and is no longer ready was lost between them.
             let was_lost = !self.record.earlier_cells.is_empty() && self.record.server.is_none();
@@ -140,7 +143,7 @@ impl<'a> CellRun<'a> {
             tracing::info!("{} {}, runtime {mode}", cell.target, cell.cell);
         }
         run.progress.enter(Phase::Ready, 0, None);
-        let database = run.setup.registry.named(cell.database())?;
+        let database = run.setup.registry.of(cell)?;
         let started = Instant::now();
         date(&mut self.record.started_at);
         if deployment.started.is_none() {
@@ -305,9 +308,11 @@ impl<'a> CellRun<'a> {
             ensure!(!self.run.stop.is_cancelled(), CANCELLED);
             let memory = deployed.deployment.memory_kills().await;
             let lost = health.as_ref().err().map(|cause| self.run.describe(cause));
-            let causes: Vec<_> =
-                [self.run.describe(&error)].into_iter().chain(memory).chain(lost).collect();
-            self.finish(case, Status::Failed, &causes.join("; "));
+            let cause = self.run.describe(&error);
+            let lost = lost.filter(|lost| !cause.contains(lost));
+            let causes: Vec<_> = [cause].into_iter().chain(memory).chain(lost).collect();
+            let reason = causes.join("; ") + &deployed.deployment.driver_output();
+            self.finish(case, Status::Failed, &reason);
         }
         self.save_cases()?;
         health?;

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
 use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
 
 use super::repetition::{conclude, count_clients};
-use crate::database::{Topology, opener};
+use crate::database::Topology;
 use crate::deploy::Deployed;
+use crate::measure::Happened;
 use crate::model::*;
 use crate::runtime::{Runtime, node_name};
 use crate::workload::fault::{FaultNode, Writes};
@@ -24,7 +25,9 @@ struct FaultRun<'a> {
     runtime: &'a dyn Runtime,
     topology: &'a dyn Topology,
     kind: FaultKind,
-    /// The nodes that the fault hits. The first node leads.
+    /// All nodes, the leader first.
+    order: Vec<usize>,
+    /// Those that the fault hits.
     hit: Vec<usize>,
     /// Whether the others are to take writes while the leader is away.
     fails_over: bool,
@@ -59,8 +62,9 @@ async fn write_through(
     let servers = deployed.deployment.runtime.as_deref().zip(deployed.database.topology());
     let (runtime, topology) =
         servers.context("a server that dbassay did not start is never killed")?;
-    let open = opener(deployed.database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-    let through = (0..count).map(|node| open(&deployed.endpoints.through(node)));
+    let leader = deployed.observe().await?.leader()?;
+    let order: Vec<usize> = (0..count).map(|place| (leader + place) % count).collect();
+    let through = order.iter().map(|node| deployed.through(*node));
     let through = through.collect::<Result<Vec<_>>>()?;
     let nodes = through.iter().map(|workload| workload.fault_node.clone());
     let nodes = nodes.collect::<Option<Vec<_>>>().context("the family cannot write")?;
@@ -78,14 +82,15 @@ async fn write_through(
 
     let hit: Vec<usize> = match kind {
         FaultKind::KillAll => (0..count).collect(),
-        FaultKind::KillFollower => vec![count - 1],
-        FaultKind::KillLeader | FaultKind::Partition | FaultKind::LoseLeaderDisk => vec![0],
+        FaultKind::KillFollower => vec![order[count - 1]],
+        FaultKind::KillLeader | FaultKind::Partition | FaultKind::LoseLeaderDisk => vec![leader],
     };
-    let fails_over = hit == [0] && leaders > 1 && guarantee.write != WriteGuarantee::FlushedOnAll;
+    let fails_over =
+        hit == [leader] && leaders > 1 && guarantee.write != WriteGuarantee::FlushedOnAll;
     let seconds = INVENTORY.family(family).sizes[&parameters.profile].seconds;
     let stretch = Duration::from_secs(seconds.unwrap_or_default());
     let fault_run =
-        FaultRun { deployed, runtime, topology, kind, hit, fails_over, stretch, writes };
+        FaultRun { deployed, runtime, topology, kind, order, hit, fails_over, stretch, writes };
 
     at.progress.enter(Phase::Measure, number, None);
     let stage = shape(family, parameters)?.stage;
@@ -100,14 +105,13 @@ async fn write_through(
     let silences = measured?.silences;
     record.fault = made.map(|(fault, sent)| {
         let writes = &fault_run.writes;
-        let acknowledged = writes.acknowledged();
         // The judge works out for how long.
         let unavailable_seconds = writes.went_on_after(sent).then_some(0.0);
         Fault {
             silences,
             unavailable_seconds,
-            acknowledged,
-            unknown: writes.sent() - acknowledged,
+            acknowledged: writes.count(Happened::Yes),
+            unknown: writes.count(Happened::Maybe),
             ..fault
         }
     });
@@ -135,8 +139,8 @@ impl FaultRun<'_> {
             bail!("a write failed before the fault: {error}");
         }
         ensure!(self.goes_on(0, limit).await, "no write was acknowledged before the fault");
-        // It fails if the first node no longer leads.
-        self.deployed.observe().await.context("before the fault")?;
+        let leader = self.deployed.observe().await.context("before the fault")?.leader()?;
+        ensure!(leader == self.order[0], "another node came to lead before the fault");
 
         self.deployed.deployment.faulted.replace(self.hit.clone());
         let nodes = self.hit.iter().copied().map(node_name).collect();
@@ -208,7 +212,8 @@ impl FaultRun<'_> {
         let settle = Duration::from_secs(INVENTORY.fault.settle_seconds);
         let mut readbacks = Vec::new();
         for group in groups {
-            let copy = group.clone().map(node_name).collect::<Vec<_>>().join(" and ");
+            let copy = Vec::from_iter(group.clone().map(|place| node_name(self.order[place])))
+                .join(" and ");
             // A follower may still be applying what it has flushed, and has time while it gains.
             let mut deadline = Instant::now() + settle;
             let mut least = u64::MAX;

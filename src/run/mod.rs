@@ -4,6 +4,7 @@
 mod case;
 mod cell;
 mod fault;
+mod hop;
 mod repetition;
 mod rounds;
 mod schedule;

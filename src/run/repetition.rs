@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, ensure};
 use futures_util::FutureExt;
 
+use super::hop::measure_hop;
 use crate::database::Endpoints;
 use crate::deploy::{Deployed, follow_memory, runner_memory};
 use crate::judge::{check_readback, check_repetition, derive_figures};
@@ -167,6 +168,7 @@ impl Repeater<'_> {
         let Repeater { deployed, work: Work { case, shape, parameters, .. }, .. } = *self;
         let warms = self.has(Phase::Warmup);
         let started = self.enter(if warms { Phase::Warmup } else { Phase::Ready }, None);
+        self.record.driver = measure_hop(deployed, &self.trial).await?;
         let stage = deployed.step(self.measured_stage().map(Ok)).await?;
         let mut pool = deployed.step(case.clone().connect(&self.trial)).await?;
         if warms {
@@ -253,6 +255,8 @@ impl Repeater<'_> {
         let Repeater { deployed, work: Work { case, parameters, room, shape }, .. } = *self;
         count_clients(deployed, deployed.workload, &self.trial, self.record).await?;
         let before = deployed.step(deployed.deployment.sample()).await?;
+        let driver_seconds = || deployed.deployment.driver.as_ref()?.cpu_seconds();
+        let driver_before = driver_seconds();
 
         self.enter(Phase::Measure, parameters.timed().is_none().then_some(stage.operations));
         let length = parameters.duration_us.map(Duration::from_micros);
@@ -261,6 +265,10 @@ impl Repeater<'_> {
             measured = deployed.perform(pool, stage, self.record) => measured?,
             never = follow_memory(deployed, length.unwrap_or_default(), &mut memory), if length.is_some() => match never {},
         };
+        if let Some(driver) = &mut self.record.driver {
+            driver.cpu_seconds =
+                driver_seconds().zip(driver_before).map(|(now, then)| (now - then).max(0.0));
+        }
         self.record.trend = length.map(|_| Trend { memory, ..Trend::default() });
 
         let mut afterwards = async || {

@@ -3,6 +3,7 @@
 pub mod cpus;
 #[cfg_attr(not(feature = "servers"), path = "no_docker.rs")]
 mod docker;
+mod driver;
 mod log;
 mod names;
 mod node;
@@ -17,6 +18,7 @@ use anyhow::Result;
 use futures_util::future::join_all;
 
 pub use docker::{Engine, EngineUrl, containers};
+pub use driver::{Driver, DriverCommand};
 pub use names::{cache_folder, default_data_folder, random_hex};
 pub use node::{ContainerOptions, Network, Node, NodeLimits, Runtime, Slot, node_name};
 use owner::Leftover;

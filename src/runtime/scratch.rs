@@ -72,6 +72,10 @@ impl Scratch {
             all.iter().for_each(|process| process.signal(Signal::KILL));
             ensure!(ended(&all, Duration::from_secs(30)).await, "a node's process cannot be ended");
         }
+        self.remove_files()
+    }
+
+    pub(super) fn remove_files(&self) -> Result<()> {
         remove_folder(&self.folder)
             .and_then(|()| gone(fs::remove_file(&self.claim)))
             .with_context(|| format!("cannot remove {}", self.folder.display()))

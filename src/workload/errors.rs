@@ -1,4 +1,4 @@
-//! Two errors in a row, of which the second must not hide the first.
+//! Errors that say more than their text.
 
 use anyhow::Result;
 
@@ -13,6 +13,16 @@ impl std::fmt::Display for TwoErrors {
 }
 
 impl std::error::Error for TwoErrors {}
+
+/// The context of an error after which a write has surely not happened.
+#[derive(Debug)]
+pub struct NoEffect;
+
+impl std::fmt::Display for NoEffect {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("it had no effect")
+    }
+}
 
 /// Adds a later error to the first one, which it must not hide.
 pub fn first_and_then(first: Result<()>, then: Result<()>) -> Result<()> {

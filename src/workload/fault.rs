@@ -9,8 +9,8 @@ use anyhow::{Result, anyhow};
 use super::readback::{ReadbackChecker, record_hashes};
 pub use super::writer::FaultNode;
 use super::writer::Writer;
-use super::{Fields, Record, Shape};
-use crate::measure::{Client, Loop, Progress, Purpose};
+use super::{Fields, NoEffect, Record, Shape};
+use crate::measure::{Client, Happened, Loop, Progress, Purpose};
 use crate::model::{INVENTORY, Parameters, Readback, RecordCounts};
 
 pub fn shape(parameters: &Parameters) -> Shape {
@@ -30,8 +30,8 @@ struct Ledger {
     namespace: String,
     /// The nodes that may come to take writes, the leader first.
     nodes: Vec<Arc<dyn FaultNode>>,
-    /// For each write that was sent, by id from 1, whether it was acknowledged.
-    sent: Mutex<Vec<bool>>,
+    /// For each write that was sent, by id from 1.
+    sent: Mutex<Vec<Happened>>,
     /// The highest id that was acknowledged.
     highest: AtomicU64,
     /// The first error that a write was answered with.
@@ -59,20 +59,20 @@ impl Writes {
         Ok(FaultWriter { writes: self.clone(), node: 0, connection, record: Record::default() })
     }
 
-    fn acknowledgements(&self) -> MutexGuard<'_, Vec<bool>> {
+    fn outcomes(&self) -> MutexGuard<'_, Vec<Happened>> {
         self.0.sent.lock().expect("no holder can panic")
     }
 
     pub fn sent(&self) -> u64 {
-        self.acknowledgements().len() as u64
+        self.outcomes().len() as u64
     }
 
     pub fn refusal(&self) -> Option<&String> {
         self.0.refusal.get()
     }
 
-    pub fn acknowledged(&self) -> u64 {
-        self.acknowledgements().iter().filter(|acknowledged| **acknowledged).count() as u64
+    pub fn count(&self, happened: Happened) -> u64 {
+        self.outcomes().iter().filter(|outcome| **outcome == happened).count() as u64
     }
 
     /// Whether any write after the first `sent` has been acknowledged.
@@ -86,8 +86,8 @@ impl Writes {
         nodes: &[Arc<dyn FaultNode>],
         progress: &Progress,
     ) -> Result<Readback> {
-        let sent = self.acknowledgements().clone();
-        let allowed = |id: u64| [sent[id as usize - 1].then_some(1), Some(1)];
+        let sent = self.outcomes().clone();
+        let allowed = |id: u64| sent[id as usize - 1].states(None, Some(1));
         let mut checker = ReadbackChecker::new("record", sent.len() as u64, progress);
         // By id, the last node that had it.
         let mut holder = vec![None; sent.len() + 1];
@@ -124,8 +124,8 @@ impl Client for FaultWriter {
             }
         };
         let id = {
-            let mut sent = self.writes.acknowledgements();
-            sent.push(false);
+            let mut sent = self.writes.outcomes();
+            sent.push(Happened::Maybe);
             sent.len() as u64
         };
         let error = match connection.write(id, self.record.fill(*seed, id, 1)).await {
@@ -133,12 +133,15 @@ impl Client for FaultWriter {
             Ok(stored) => anyhow!("the write of record {id} affected {stored} records"),
             Err(error) => error,
         };
+        if error.is::<NoEffect>() {
+            self.writes.outcomes()[id as usize - 1] = Happened::No;
+        }
         refusal.get_or_init(|| format!("{error:#}"));
         Err(error)
     }
 
     fn check(&mut self, (id, connection): Self::Answer) -> Result<()> {
-        self.writes.acknowledgements()[id as usize - 1] = true;
+        self.writes.outcomes()[id as usize - 1] = Happened::Yes;
         self.writes.0.highest.fetch_max(id, Relaxed);
         self.connection = Some(connection);
         Ok(())

@@ -29,7 +29,7 @@ pub mod ycsb;
 pub use bound::Workload;
 pub use case::{Case, Trial};
 pub use corpus::{Fields, Record};
-pub use errors::{TwoErrors, first_and_then};
+pub use errors::{NoEffect, TwoErrors, first_and_then};
 pub use families::{shape, usual, with_enough_records};
 #[cfg(test)]
 pub use random::Random;

@@ -31,6 +31,11 @@ pub enum Feature {
     /// Keeping the data from one case to the next.
     Sessions,
     Queries,
+    /// Counting and summing by groups.
+    Grouping,
+    ExactSearch,
+    Hnsw,
+    FilteredSearch,
     IvfFlat,
     MetricsBesideCosine,
     IndexOver2000Dimensions,

@@ -24,7 +24,14 @@ pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> 
     // Only a user's server can have more nodes than its cell.
     let is_alone = members < 2 || record.cell.nodes < 2 && record.runtime != Some(Mode::Url);
     ensure!(!(is_alone && write.is_replicated()), "`guarantees.write` is {write} on one node");
-    let Some(best) = best_durability(record.database(), members) else {
+    let is_driven = matches!(record.durability, Some(Durability::Driver { .. }));
+    ensure!(
+        is_driven == record.target_file.is_some(),
+        "`durability` is not that of {}",
+        record.target
+    );
+    let driven = record.durability.clone().filter(|_| is_driven);
+    let Some(best) = best_durability(record.database(), members).or(driven) else {
         return Ok(());
     };
     if method_version < 3 {

@@ -50,6 +50,14 @@ fn promised(record: &CellRecord) -> Option<(WriteGuarantee, String)> {
             (Unknown, "the server reports neither its storage engine nor whether it flushes".into())
         }
         Durability::Null => (NotFlushed, "nothing is stored".into()),
+        Durability::Driver { flushed_copies, basis } => {
+            let write = match *flushed_copies {
+                None => Unknown,
+                Some(0) => NotFlushed,
+                Some(copies) => WriteGuarantee::flushed_on(copies, members),
+            };
+            (write, format!("its driver's word: {basis}"))
+        }
         Durability::Stated { flushes: true, basis } => (FlushedOnOne, basis.clone()),
         Durability::Stated { flushes: false, basis } => (NotFlushed, basis.clone()),
     })

@@ -134,6 +134,8 @@ pub fn record(record: &CellRecord, original: &str) -> Markup {
         ("Limits", limits(&record.limits)),
         ("Sizing", joined(sizing, "\n")),
         ("Settings", joined(settings.map(|(name, value)| format!("{name} = {value}")), "; ")),
+        ("Target file", record.target_file.as_ref().map(|file| file.sha256.clone())),
+        ("Driver", record.target_file.as_ref().map(|file| file.driver_sha256.clone())),
         ("Image", record.provenance.image_digest.clone()),
         ("Lock", record.provenance.lock_sha256.clone()),
         ("Not observed", joined(unobserved, "\n")),

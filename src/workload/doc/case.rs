@@ -48,6 +48,7 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
     shape
         .needs
         .extend((shape.writes && parameters.timed().is_some()).then_some(Feature::TimedWrites));
+    shape.needs.extend(schedule.mix.asks.contains(&Kind::Complex).then_some(Feature::Grouping));
     shape.stage.lanes = schedule.mix.lanes > 1;
     if name == "ingest" && is_counted {
         shape.stage.split = Split::Ranges;
@@ -58,7 +59,9 @@ pub fn shape(parameters: &Parameters) -> Result<Shape> {
 /// In a family that also runs on a database that cannot query.
 pub fn shape_with_optional_queries(parameters: &Parameters) -> Result<Shape> {
     let queries = parameters.schedule == "index" || Schedule::new(parameters, 1)?.mix.queries > 0;
-    Ok(Shape { needs: Vec::from_iter(queries.then_some(Feature::Queries)), ..shape(parameters)? })
+    let mut shape = shape(parameters)?;
+    shape.needs.splice(..0, queries.then_some(Feature::Queries));
+    Ok(shape)
 }
 
 impl<S: DocumentStore> DocumentCase<S> {

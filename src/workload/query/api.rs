@@ -24,7 +24,7 @@ pub enum Query {
     Complex { from: u64, to: u64 },
 }
 
-#[derive(Debug, PartialEq, serde::Deserialize)]
+#[derive(Debug, PartialEq, serde::Deserialize, schemars::JsonSchema)]
 pub struct Group {
     pub category: String,
     pub count: u64,

@@ -67,6 +67,9 @@ impl Work {
     fn needs(&self) -> Vec<Feature> {
         let Work { method, vectors, .. } = *self;
         let all = [
+            (method == Method::Exact, Feature::ExactSearch),
+            (method == Method::Hnsw, Feature::Hnsw),
+            (self.filtered, Feature::FilteredSearch),
             (method == Method::IvfFlat, Feature::IvfFlat),
             (vectors.metric != Metric::Cosine, Feature::MetricsBesideCosine),
             (

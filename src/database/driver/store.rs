@@ -1,0 +1,172 @@
+//! What all families share: where a connection goes, loading in batches and scanning in pages.
+
+use std::sync::{Arc, Mutex, Weak};
+
+use anyhow::{Context, Result, ensure};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::connection::Connection;
+use super::protocol::{Address, Page, Request, Scan, Site};
+use crate::database::Endpoints;
+use crate::database::conventions::{operation_timeout, server_names};
+use crate::model::Storage;
+use crate::runtime::{Driver, Slot};
+use crate::workload::Store;
+
+/// Items in one request of a load.
+pub const BATCH: usize = 100;
+
+/// What lasts from one opening of a store to the next.
+#[derive(Default)]
+pub struct Link {
+    driver: Mutex<Weak<Driver>>,
+    /// The name of the node that led when that was last asked.
+    leader: Mutex<String>,
+}
+
+pub struct DriverStore {
+    driver: Arc<Driver>,
+    link: Arc<Link>,
+    site: Site,
+    copies: Vec<String>,
+    /// Under a fault the run says which node each client talks to.
+    follows_leader: bool,
+    pub storage: Storage,
+    /// Every client holds one, so that they can be counted.
+    clients: Arc<()>,
+}
+
+pub struct DriverClient {
+    pub connection: Connection,
+    _counted: Arc<()>,
+}
+
+impl Link {
+    pub fn driver(&self) -> Result<Arc<Driver>> {
+        self.driver.lock().expect("no holder can panic").upgrade().context("no driver runs")
+    }
+
+    pub fn set_driver(&self, driver: &Arc<Driver>) {
+        *self.driver.lock().expect("no holder can panic") = Arc::downgrade(driver);
+    }
+
+    pub fn set_leader(&self, name: &str) {
+        *self.leader.lock().expect("no holder can panic") = name.into();
+    }
+}
+
+impl DriverStore {
+    /// `form` is how the family is stored, in the target file's words.
+    pub fn at(link: &Arc<Link>, endpoints: &Endpoints, form: &str) -> Result<DriverStore> {
+        let address = |slot: &Slot| Address {
+            name: slot.name.clone(),
+            host: slot.address.ip().to_string(),
+            port: slot.address.port(),
+            peer_port: slot.peer_port,
+            spare_port: slot.spare_ports[0],
+        };
+        let mut site = Site::default();
+        match endpoints {
+            Endpoints::Nodes { slots, password, .. } => {
+                site.nodes.extend(slots.iter().map(address));
+                site.password = Some(password.clone());
+            }
+            Endpoints::Url(url) => site.url = Some(url.trim().into()),
+            Endpoints::Folder(folder) => site.folder = Some(folder.display().to_string()),
+        }
+        Ok(DriverStore {
+            driver: link.driver()?,
+            link: link.clone(),
+            site,
+            copies: server_names(endpoints, 1, "follower"),
+            follows_leader: matches!(endpoints, Endpoints::Nodes { under_fault: false, .. }),
+            storage: Storage::served(form, &["the driver's choice"])
+                .with_note("the round trips are those to the driver, whose own are not seen"),
+            clients: Arc::default(),
+        })
+    }
+
+    /// To one of the copies.
+    pub async fn open(&self, namespace: Option<&str>, copy: usize) -> Result<Connection> {
+        let mut connection = Connection::open(&self.driver).await?;
+        let connect =
+            Request::Connect { namespace, node: self.site.nodes.get(copy), site: &self.site };
+        connection.greet(&connect, operation_timeout()).await?;
+        Ok(connection)
+    }
+
+    /// To the node that takes writes.
+    pub async fn admin(&self, namespace: &str) -> Result<Connection> {
+        let leader = self.link.leader.lock().expect("no holder can panic").clone();
+        let copy = self.copies.iter().position(|name| self.follows_leader && *name == leader);
+        self.open(Some(namespace), copy.unwrap_or(0)).await
+    }
+
+    pub async fn client(&self, namespace: &str) -> Result<DriverClient> {
+        Ok(DriverClient {
+            connection: self.admin(namespace).await?,
+            _counted: self.clients.clone(),
+        })
+    }
+
+    pub async fn fill<T>(
+        &self,
+        namespace: &str,
+        init: Request<'_>,
+        load: for<'a> fn(&'a [T]) -> Request<'a>,
+        batch: usize,
+        mut items: impl Iterator<Item = T>,
+    ) -> Result<()> {
+        let mut admin = self.admin(namespace).await?;
+        admin.tell(&init).await?;
+        loop {
+            let some: Vec<T> = items.by_ref().take(batch).collect();
+            if some.is_empty() {
+                return Ok(());
+            }
+            admin.tell(&load(&some)).await?;
+        }
+    }
+
+    pub async fn each<T: DeserializeOwned>(
+        &self,
+        namespace: &str,
+        copy: usize,
+        scan: for<'a> fn(Scan<'a>) -> Request<'a>,
+        catch_up: bool,
+        mut visit: impl FnMut(T),
+    ) -> Result<()> {
+        let mut connection = self.open(Some(namespace), copy).await?;
+        let mut cursor = Value::Null;
+        loop {
+            let request = scan(Scan { cursor: &cursor, catch_up });
+            let Page { items, next } = connection.ask(&request).await?;
+            items.into_iter().for_each(&mut visit);
+            if next.is_null() {
+                return Ok(());
+            }
+            ensure!(
+                next != cursor,
+                "`{}` gave its own cursor as `next`, and would never end",
+                request.op()
+            );
+            cursor = next;
+        }
+    }
+}
+
+impl Store for DriverStore {
+    fn copies(&self) -> Vec<String> {
+        self.copies.clone()
+    }
+
+    /// Those to the driver. What it makes of them is not seen.
+    async fn connections(&self, _namespace: &str) -> Result<u32> {
+        Ok(Arc::strong_count(&self.clients) as u32 - 1)
+    }
+
+    async fn remove(&self, namespace: &str) -> Result<()> {
+        self.admin(namespace).await?.tell(&Request::Remove).await
+    }
+}
