@@ -39,6 +39,13 @@ async fn stages(arguments: &Arguments, folder: &Path, registry: &Registry) -> Ex
     let all =
         conformance(file, servers.has_url(), !no_faults, registry).map_err(Failure::BadInput)?;
     for (number, (stage, request)) in all.into_iter().enumerate() {
+        let request = match request {
+            Ok(request) => request,
+            Err(reason) => {
+                print(&report::untried(stage, &reason))?;
+                continue;
+            }
+        };
         let launch = Launch::new(*runtime, servers.clone(), folder.join(number.to_string()));
         let launched = launch.run(request, registry, &Format::silent()).await?;
         if launched.status > 1 {
@@ -49,5 +56,5 @@ async fn stages(arguments: &Arguments, folder: &Path, registry: &Registry) -> Ex
             return Ok(1);
         }
     }
-    print(&format!("\nNothing to mend. Measure it: dbassay versus postgres {}\n", quoted(file)))
+    print(&format!("\nNothing to mend. {} works wherever a target's name does.\n", quoted(file)))
 }

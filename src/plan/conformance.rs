@@ -21,28 +21,32 @@ pub enum Stage {
     Faults,
 }
 
-/// Those that the target has. A server of the user's is neither frozen nor killed.
+/// Each stage with its run, or with the reason why it has none.
 pub fn conformance(
     file: &Path,
     is_url: bool,
     with_faults: bool,
     registry: &Registry,
-) -> Result<Vec<(Stage, Request)>> {
+) -> Result<Vec<(Stage, Result<Request, String>)>> {
     let file = file.to_string_lossy();
     ensure!(is_toml(&file), "check takes a target file, whose name ends in .toml");
     let target = [Contender::of_target(&file, registry)?];
     let families = FAMILIES.into_iter().chain([Family::Ingest, Family::Open, Family::Session]);
     let on = |nodes| Vec::from_iter(families.clone().map(|family| Cell { family, nodes }));
     let faults = Cell::NODE_COUNTS.map(|nodes| Cell { family: Family::Fault, nodes });
+    let theirs = is_url.then_some("a server of yours is never frozen or killed");
     let all = [
-        (Stage::OneNode, on(1), true),
-        (Stage::ThreeNodes, on(3), !is_url),
-        (Stage::Faults, faults.into(), !is_url && with_faults),
+        (Stage::OneNode, on(1), None),
+        (Stage::ThreeNodes, on(3), theirs),
+        (Stage::Faults, faults.into(), theirs.or((!with_faults).then_some("you gave --no-faults"))),
     ];
     let mut stages = Vec::new();
-    for (stage, mut cells, is_wanted) in all {
-        cells.retain(|cell| is_wanted && cell_gap(target[0].database, cell).is_none());
-        if cells.is_empty() {
+    for (stage, mut cells, barred) in all {
+        let gap = |cell: &Cell| cell_gap(target[0].database, cell);
+        let lacked = gap(&cells[0]).map(|gap| gap.reason);
+        cells.retain(|cell| gap(cell).is_none());
+        if let Some(reason) = lacked.filter(|_| cells.is_empty()).or(barred.map(String::from)) {
+            stages.push((stage, Err(reason)));
             continue;
         }
         let is_sized = stage != Stage::Faults;
@@ -61,10 +65,8 @@ pub fn conformance(
             ..Selection::default()
         };
         let cells = cells_of(&selection, &target)?;
-        stages.push((
-            stage,
-            Request { cells, tries_messages: stage == Stage::OneNode, ..Request::default() },
-        ));
+        let tries_messages = stage == Stage::OneNode;
+        stages.push((stage, Ok(Request { cells, tries_messages, ..Request::default() })));
     }
     Ok(stages)
 }

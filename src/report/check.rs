@@ -1,16 +1,24 @@
 //! What `dbassay check` tells the author of a target file.
 
-use super::words::{self, counted, distinct, listed};
-use crate::model::{CaseResult, CellRecord, Status};
+use super::words::{counted, distinct, listed};
+use crate::model::{CaseResult, CellRecord, Status, WriteGuarantee};
 use crate::plan::Stage;
 
-/// What has passed, or else the first thing that has not.
-pub fn stage(stage: Stage, cells: &[(CellRecord, Vec<CaseResult>)]) -> String {
-    let title = match stage {
+fn title(stage: Stage) -> &'static str {
+    match stage {
         Stage::OneNode => "One node",
         Stage::ThreeNodes => "Three nodes",
         Stage::Faults => "Faults",
-    };
+    }
+}
+
+pub fn untried(stage: Stage, reason: &str) -> String {
+    format!("{}: not tried, since {reason}.\n", title(stage))
+}
+
+/// What has passed, or else the first thing that has not.
+pub fn stage(stage: Stage, cells: &[(CellRecord, Vec<CaseResult>)]) -> String {
+    let title = title(stage);
     let cases =
         || cells.iter().flat_map(|(record, cases)| cases.iter().map(move |case| (record, case)));
     let failed = cases().find(|(_, case)| case.status == Status::Failed);
@@ -46,8 +54,13 @@ pub fn stage(stage: Stage, cells: &[(CellRecord, Vec<CaseResult>)]) -> String {
         }
     };
     let mut text = format!("{title}: {passed}.\n");
-    let writes = words::writes(first).filter(|_| stage != Stage::Faults);
-    text.extend(writes.map(|writes| format!("  By the driver's word, writes are {writes}.\n")));
+    text += &match first.guarantees.as_ref().map(|of| of.write).filter(|_| stage != Stage::Faults) {
+        Some(WriteGuarantee::Unknown) => {
+            "  The driver cannot tell whether writes are flushed.\n".into()
+        }
+        Some(write) => format!("  By the driver's word, writes are {write}.\n"),
+        None => String::new(),
+    };
     for reason in distinct(cases().filter_map(|(_, case)| case.reason.as_deref())) {
         let left = cases().filter(|(_, case)| case.reason.as_deref() == Some(reason));
         let names = listed(distinct(left.map(|(_, case)| &case.case)));
@@ -71,7 +84,7 @@ fn advice(stage: Stage, record: &CellRecord, case: &CaseResult) -> String {
             "the driver must answer a write only once a second node has flushed it.".into()
         }
         Stage::OneNode if record.ready_seconds.is_none() => {
-            "a message is not answered as it should be.".into()
+            "a message got an error or a wrong answer.".into()
         }
         _ if record.ready_seconds.is_none() => {
             "on three nodes a write must wait for two, and go on after the followers were frozen."

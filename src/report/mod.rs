@@ -20,7 +20,7 @@ mod ycsb;
 
 pub use answer::{answer, answer_json, comment, round};
 pub use catalogue::Catalogue;
-pub use check::stage;
+pub use check::{stage, untried};
 pub use cohort::{cohort, jobs, matrix, rejection};
 pub use comparison::{comparison, comparison_json, paired};
 pub use progress::{Display, log_to_stderr};
