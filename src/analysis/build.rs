@@ -48,7 +48,9 @@ pub fn command_for(there: &Provenance) -> Result<String, &'static str> {
         if there.package_set.as_deref() == Some("offline") { "nix/offline/run" } else { "nix" };
     let run = match &there.store_paths {
         Some(BundleParts { bundle, vm, .. }) => {
-            let alone = Lock::names().find(|name| bundle.ends_with(&format!("-bundle-{name}")));
+            let alone = Lock::names()
+                .chain(["qdrant"])
+                .find(|name| bundle.ends_with(&format!("-bundle-{name}")));
             let package = match (vm, alone) {
                 (Some(_), Some(image)) => format!("vm-{image}"),
                 (Some(_), None) => "vm".into(),

@@ -1,6 +1,7 @@
 //! How every adapter waits, names a user's servers and describes itself.
 
 use std::fmt;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Endpoints;
@@ -43,6 +44,28 @@ impl Storage {
     pub(super) fn with_note(self, note: &str) -> Storage {
         Storage { note: Some(note.into()), ..self }
     }
+}
+
+/// Counts a store's clients, for a server that does not.
+#[derive(Default)]
+pub struct ClientCount(Arc<()>);
+
+impl ClientCount {
+    /// A client counts for as long as it holds this.
+    pub fn one_more(&self) -> ClientCount {
+        ClientCount(self.0.clone())
+    }
+
+    pub fn get(&self) -> u32 {
+        Arc::strong_count(&self.0) as u32 - 1
+    }
+}
+
+/// Up to `size` at a time, for bulk requests.
+pub fn batches<T>(mut items: impl Iterator<Item = T>, size: usize) -> impl Iterator<Item = Vec<T>> {
+    std::iter::from_fn(move || {
+        Some(Vec::from_iter(items.by_ref().take(size))).filter(|some| !some.is_empty())
+    })
 }
 
 /// An error of a server or a driver, with a code that holds no free text.

@@ -10,12 +10,18 @@ mod endpoints;
 mod errors;
 mod gaps;
 #[cfg(feature = "servers")]
+mod helixdb;
+#[cfg(feature = "servers")]
+mod http;
+#[cfg(feature = "servers")]
 mod mongodb;
 mod null;
 #[cfg(feature = "servers")]
 mod opensearch;
 #[cfg(feature = "servers")]
 mod postgres;
+#[cfg(feature = "servers")]
+mod qdrant;
 #[cfg(feature = "servers")]
 mod rabbitmq;
 #[cfg(feature = "servers")]
@@ -27,6 +33,7 @@ mod surrealdb;
 #[cfg(feature = "servers")]
 mod url;
 
+pub use self::absent::ABSENT;
 use self::api::Cause;
 pub use self::api::{Database, Driven, Info, Observation, Opener, Stock, Support, Topology};
 #[cfg(feature = "servers")]

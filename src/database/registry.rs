@@ -35,6 +35,10 @@ impl Registry {
             Box::new(super::rabbitmq::RabbitMq),
             #[cfg(feature = "servers")]
             Box::new(super::surrealdb::SurrealDb),
+            #[cfg(feature = "servers")]
+            Box::new(super::qdrant::Qdrant),
+            #[cfg(feature = "servers")]
+            Box::new(super::helixdb::HelixDb),
             Box::new(super::null::Null),
         ];
         Registry { databases, files: RefCell::default() }

@@ -23,6 +23,11 @@ pub enum Durability {
     },
     Sqlite,
     SurrealDb,
+    Qdrant {
+        /// That of our collections: the copies that must have flushed a write.
+        write_consistency_factor: usize,
+    },
+    HelixDb,
     Null,
     /// The word of a target file's driver.
     Driver {

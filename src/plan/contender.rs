@@ -10,7 +10,7 @@ use crate::database::{Database, Registry, Settings};
 
 const LONGEST_NAME: usize = 60;
 /// What else people call the targets.
-const ALIASES: [(&str, &str); 9] = [
+const ALIASES: [(&str, &str); 10] = [
     ("postgresql", "postgres"),
     ("pg", "postgres"),
     ("pgsql", "postgres"),
@@ -19,6 +19,7 @@ const ALIASES: [(&str, &str); 9] = [
     ("sqlite3", "sqlite"),
     ("mongo", "mongodb"),
     ("rabbit", "rabbitmq"),
+    ("helix", "helixdb"),
     ("surreal", "surrealdb"),
 ];
 

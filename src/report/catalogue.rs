@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 use super::table::{count, row, table};
-use super::words::distinct;
-use crate::database::{Info, Registry, case_gap, cell_gap, query_gap};
+use super::words::{distinct, listed};
+use crate::database::{ABSENT, Info, Registry, case_gap, cell_gap, query_gap};
 use crate::model::{Cell, Gap, INVENTORY, Inventory, Profile, Status};
 use crate::workload;
 
@@ -85,7 +85,11 @@ impl Catalogue {
     pub fn text(&self) -> String {
         let targets: Vec<_> =
             self.targets.iter().map(|target| row([target.name, target.about])).collect();
-        let mut text = format!("Targets\n{}\nCells\n", table(&targets, 0..0));
+        let absent = listed(ABSENT.iter().map(|absent| absent.0));
+        let mut text = format!(
+            "Targets\n{}\nA target file adds any other. {absent} may be named too, and are all gaps.\n\nCells\n",
+            table(&targets, 0..0)
+        );
 
         let names = self.targets.iter().map(|target| target.name.into());
         let mut rows = vec![[String::new()].into_iter().chain(names).collect::<Vec<_>>()];

@@ -38,6 +38,7 @@ pub enum Feature {
     FilteredSearch,
     IvfFlat,
     MetricsBesideCosine,
+    InnerProduct,
     IndexOver2000Dimensions,
     HnswOver1000Hits,
     Scans,

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::connection::Connection;
 use super::protocol::{Address, Page, Request, Scan, Site};
 use crate::database::Endpoints;
-use crate::database::conventions::{operation_timeout, server_names};
+use crate::database::conventions::{ClientCount, batches, operation_timeout, server_names};
 use crate::model::Storage;
 use crate::runtime::{Driver, Slot};
 use crate::workload::Store;
@@ -33,13 +33,12 @@ pub struct DriverStore {
     /// Under a fault the run says which node each client talks to.
     follows_leader: bool,
     pub storage: Storage,
-    /// Every client holds one, so that they can be counted.
-    clients: Arc<()>,
+    clients: ClientCount,
 }
 
 pub struct DriverClient {
     pub connection: Connection,
-    _counted: Arc<()>,
+    _counted: ClientCount,
 }
 
 impl Link {
@@ -83,7 +82,7 @@ impl DriverStore {
             follows_leader: matches!(endpoints, Endpoints::Nodes { under_fault: false, .. }),
             storage: Storage::served(form, &["the driver's choice"])
                 .with_note("the round trips are those to the driver, whose own are not seen"),
-            clients: Arc::default(),
+            clients: ClientCount::default(),
         })
     }
 
@@ -106,7 +105,7 @@ impl DriverStore {
     pub async fn client(&self, namespace: &str) -> Result<DriverClient> {
         Ok(DriverClient {
             connection: self.admin(namespace).await?,
-            _counted: self.clients.clone(),
+            _counted: self.clients.one_more(),
         })
     }
 
@@ -116,17 +115,14 @@ impl DriverStore {
         init: Request<'_>,
         load: for<'a> fn(&'a [T]) -> Request<'a>,
         batch: usize,
-        mut items: impl Iterator<Item = T>,
+        items: impl Iterator<Item = T>,
     ) -> Result<()> {
         let mut admin = self.admin(namespace).await?;
         admin.tell(&init).await?;
-        loop {
-            let some: Vec<T> = items.by_ref().take(batch).collect();
-            if some.is_empty() {
-                return Ok(());
-            }
+        for some in batches(items, batch) {
             admin.tell(&load(&some)).await?;
         }
+        Ok(())
     }
 
     pub async fn each<T: DeserializeOwned>(
@@ -163,7 +159,7 @@ impl Store for DriverStore {
 
     /// Those to the driver. What it makes of them is not seen.
     async fn connections(&self, _namespace: &str) -> Result<u32> {
-        Ok(Arc::strong_count(&self.clients) as u32 - 1)
+        Ok(self.clients.get())
     }
 
     async fn remove(&self, namespace: &str) -> Result<()> {

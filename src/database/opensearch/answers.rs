@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::connection::cause;
+use super::errors::cause;
 
 /// The answer to one write, alone or in a bulk.
 #[derive(Deserialize)]

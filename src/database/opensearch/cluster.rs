@@ -8,10 +8,11 @@ use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::connection::{HttpConnection, HttpEndpoint};
+use super::errors::endpoint;
 use super::templates::ALIASED;
 use super::url;
 use crate::database::conventions::anonymous_name;
+use crate::database::http::{HttpConnection, HttpEndpoint};
 use crate::database::{Endpoints, Settings, is_weakened};
 use crate::model::foreign;
 
@@ -66,7 +67,7 @@ impl Cluster {
                 let login = Some((USER.into(), Some(password.clone())));
                 let settings = settings.clone().into_iter();
                 Ok(Cluster {
-                    endpoint: HttpEndpoint { origin, login },
+                    endpoint: endpoint(origin, login),
                     replicas: if is_weakened() { 0 } else { slots.len() - 1 },
                     own_nodes: slots.iter().map(|slot| slot.name.clone()).collect(),
                     tuned: settings.filter(|(name, _)| name.starts_with(OF_INDEX)).collect(),

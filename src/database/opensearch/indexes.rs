@@ -1,7 +1,6 @@
 //! What all families share. A namespace is an index with one shard.
 
 use std::fmt::Write;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -11,8 +10,9 @@ use serde_json::{Value, json};
 
 use super::answers::{Page, SearchHit, Shards, Written};
 use super::cluster::{Cluster, each_node};
-use super::connection::HttpConnection;
 use crate::database::Endpoints;
+use crate::database::conventions::ClientCount;
+use crate::database::http::HttpConnection;
 use crate::workload::Store;
 
 /// Records in one request of the load or the readback.
@@ -22,20 +22,19 @@ const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Indexes {
     pub cluster: Cluster,
-    /// Every client holds one, so that they can be counted.
-    clients: Arc<()>,
+    clients: ClientCount,
 }
 
 pub struct IndexClient {
     pub connection: HttpConnection,
     pub index: String,
     pub copies: usize,
-    _counted: Arc<()>,
+    _counted: ClientCount,
 }
 
 impl Indexes {
     pub fn at(endpoints: &Endpoints) -> Result<Indexes> {
-        Ok(Indexes { cluster: Cluster::at(endpoints)?, clients: Arc::new(()) })
+        Ok(Indexes { cluster: Cluster::at(endpoints)?, clients: ClientCount::default() })
     }
 
     pub fn admin(&self) -> Result<HttpConnection> {
@@ -113,7 +112,7 @@ impl Indexes {
         let connection = self.cluster.endpoint.connection()?;
         connection.get::<Value>("").await?;
         let copies = self.cluster.replicas + 1;
-        let _counted = self.clients.clone();
+        let _counted = self.clients.one_more();
         Ok(IndexClient { connection, index: namespace.into(), copies, _counted })
     }
 
@@ -202,7 +201,7 @@ impl Store for Indexes {
     /// The server counts its HTTP connections, but does not say whose they are.
     async fn connections(&self, _namespace: &str) -> Result<u32> {
         let admin = self.admin()?;
-        let clients = Arc::strong_count(&self.clients) as u64 - 1;
+        let clients = u64::from(self.clients.get());
         let mut tries = 0;
         loop {
             let stats: Value = admin.get("_nodes/stats/http").await?;

@@ -2,8 +2,8 @@
 
 mod answers;
 mod cluster;
-mod connection;
 mod documents;
+mod errors;
 mod hazards;
 mod indexes;
 mod observe;

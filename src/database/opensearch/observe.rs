@@ -7,7 +7,7 @@ use super::cluster::{
     Cluster, ClusterState, DURABILITY, REPLICAS, REPLICATION, cluster_settings, each_node,
     index_settings,
 };
-use super::connection::HttpConnection;
+use crate::database::http::HttpConnection;
 use crate::database::{Observation, text_of};
 use crate::model::{Durability, Member, Role, Server};
 

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use serde_json::{Map, Value};
 
-use super::connection::HttpConnection;
+use crate::database::http::HttpConnection;
 
 pub const ALIASED: &str = "an index template gives dbassay's indexes an alias, whose readers would \
                            get dbassay's records and whose writers may be refused; make its \

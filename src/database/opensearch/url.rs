@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::connection::HttpEndpoint;
+use super::errors::endpoint;
+use crate::database::http::HttpEndpoint;
 use crate::database::url::{self, decoded};
 
 const SHAPE: &str = "--url must look like http://HOST:9200 or https://USER@HOST:9200/?replicas=2, \
@@ -20,7 +21,7 @@ pub fn parse(text: &str, password: Option<String>) -> Result<(HttpEndpoint, usiz
         user => Some((decoded(user)?, url::password(&url, password)?)),
     };
     ensure!(login.is_some() || url.password().is_none(), "--url has a password and no user");
-    Ok((HttpEndpoint { origin: url.origin().ascii_serialization(), login }, replicas.unwrap_or(0)))
+    Ok((endpoint(url.origin().ascii_serialization(), login), replicas.unwrap_or(0)))
 }
 
 #[cfg(test)]

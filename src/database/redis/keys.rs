@@ -12,6 +12,7 @@ use tokio::time::{Instant, sleep};
 use super::acknowledgement::Awaited;
 use super::connection::{Facts, RedisConnection, RedisServers};
 use crate::database::Endpoints;
+use crate::database::conventions::batches;
 use crate::workload::Store;
 
 /// The items in one step of a load, a readback or a removal.
@@ -74,10 +75,9 @@ impl Keys {
     ) -> Result<()> {
         let mut loader = self.servers.connect(0, &loader(namespace)).await?;
         let replicas = loader.info().await?.replicas().len();
-        let mut items = items.peekable();
-        while items.peek().is_some() {
+        for items in batches(items, size) {
             let mut batch = redis::pipe();
-            add(&mut batch, items.by_ref().take(size).collect());
+            add(&mut batch, items);
             // Every replica takes each batch, or the primary would cut off one that falls behind.
             loader.ask_all::<()>(batch.cmd("WAIT").arg(replicas).arg(0)).await?;
         }

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -10,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::connection::{RpcConnection, RpcEndpoint, key};
 use super::url;
+use crate::database::conventions::{ClientCount, batches};
 use crate::database::{Endpoints, Observation, plain_http};
 use crate::model::{Durability, QueryPlan};
 use crate::workload::Store;
@@ -22,13 +22,12 @@ pub struct SurrealServer {
     endpoint: RpcEndpoint,
     /// The node's name, if dbassay started it.
     own_node: Option<String>,
-    /// Every client holds one, so that they can be counted.
-    clients: Arc<()>,
+    clients: ClientCount,
 }
 
 pub struct SurrealClient {
     pub connection: RpcConnection,
-    _counted: Arc<()>,
+    _counted: ClientCount,
 }
 
 impl SurrealServer {
@@ -44,7 +43,7 @@ impl SurrealServer {
             Endpoints::Url(text) => (url::parse(text, std::env::var("SURREAL_PASS").ok())?, None),
             Endpoints::Folder(_) => bail!("SurrealDB is not embedded here"),
         };
-        Ok(SurrealServer { endpoint, own_node, clients: Arc::default() })
+        Ok(SurrealServer { endpoint, own_node, clients: ClientCount::default() })
     }
 
     pub async fn admin(&self, namespace: &str) -> Result<RpcConnection> {
@@ -56,7 +55,7 @@ impl SurrealServer {
     pub async fn client(&self, namespace: &str) -> Result<SurrealClient> {
         Ok(SurrealClient {
             connection: self.admin(namespace).await?,
-            _counted: self.clients.clone(),
+            _counted: self.clients.one_more(),
         })
     }
 
@@ -80,10 +79,8 @@ impl SurrealServer {
         rows: impl Iterator<Item = String>,
     ) -> Result<()> {
         let mut admin = self.admin(namespace).await?;
-        let mut rows = rows.peekable();
         admin.query::<Value>(define, "{}").await?;
-        while rows.peek().is_some() {
-            let batch: Vec<String> = rows.by_ref().take(batch).collect();
+        for batch in batches(rows, batch) {
             admin.query::<Value>(insert, format!(r#"{{"rows":[{}]}}"#, batch.join(","))).await?;
         }
         Ok(())
@@ -181,7 +178,7 @@ impl Store for SurrealServer {
 
     /// The server counts its sessions, but does not say whose they are.
     async fn connections(&self, _namespace: &str) -> Result<u32> {
-        let clients = Arc::strong_count(&self.clients) as u64 - 1;
+        let clients = u64::from(self.clients.get());
         for _ in 0..100 {
             // The server may not have seen yet that the harness's last connection is closed.
             match self.sessions().await? {

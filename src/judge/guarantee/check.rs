@@ -12,7 +12,7 @@ use crate::model::{CellRecord, Durability, Mode, ReplicaSet, Replicas, Standbys,
 pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> {
     let namesake = &namesake_of(&record.target).to_lowercase();
     ensure!(
-        namesake == record.database() || best_durability(namesake, 0).is_none(),
+        namesake == record.database() || best_durability(method_version, namesake, 0).is_none(),
         "its `database` is not the one that its target is named after"
     );
     let Some(stated) = &record.guarantees else {
@@ -31,7 +31,7 @@ pub fn check_guarantees(method_version: u32, record: &CellRecord) -> Result<()> 
         record.target
     );
     let driven = record.durability.clone().filter(|_| is_driven);
-    let Some(best) = best_durability(record.database(), members).or(driven) else {
+    let Some(best) = best_durability(method_version, record.database(), members).or(driven) else {
         return Ok(());
     };
     if method_version < 3 {
@@ -87,7 +87,7 @@ fn implies(stronger: WriteGuarantee, weaker: WriteGuarantee) -> bool {
 }
 
 /// The facts that take nothing away from a built-in database. Absent for any other.
-fn best_durability(database: &str, members: usize) -> Option<Durability> {
+fn best_durability(method: u32, database: &str, members: usize) -> Option<Durability> {
     Some(match database {
         "postgres" => Durability::Postgres(Standbys::default()),
         "redis" | "valkey" => Durability::Redis(Replicas { awaited: true, ..Replicas::default() }),
@@ -101,6 +101,9 @@ fn best_durability(database: &str, members: usize) -> Option<Durability> {
         "rabbitmq" => Durability::RabbitMq { flushes: Some(true) },
         "sqlite" => Durability::Sqlite,
         "surrealdb" => Durability::SurrealDb,
+        // Before, only an adapter of the user's could have these names.
+        "qdrant" if method >= 3 => Durability::Qdrant { write_consistency_factor: members },
+        "helixdb" if method >= 3 => Durability::HelixDb,
         "null" => Durability::Null,
         _ => return None,
     })

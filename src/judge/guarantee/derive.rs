@@ -49,6 +49,19 @@ fn promised(record: &CellRecord) -> Option<(WriteGuarantee, String)> {
         Durability::SurrealDb => {
             (Unknown, "the server reports neither its storage engine nor whether it flushes".into())
         }
+        &Durability::Qdrant { write_consistency_factor: copies } => (
+            WriteGuarantee::flushed_on(copies, members),
+            format!("wait=true, write_consistency_factor={copies}"),
+        ),
+        Durability::HelixDb if is_ours => (
+            NotFlushed,
+            "x-helix-await-durable=true, but the disk store of version 3.1 never flushes".into(),
+        ),
+        Durability::HelixDb => (
+            Unknown,
+            "the server does not report whether it keeps its data in memory, on disk or in S3"
+                .into(),
+        ),
         Durability::Null => (NotFlushed, "nothing is stored".into()),
         Durability::Driver { flushed_copies, basis } => {
             let write = match *flushed_copies {

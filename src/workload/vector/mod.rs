@@ -17,5 +17,6 @@ mod worker;
 pub use api::*;
 pub use case::workload;
 pub use distance::check_vector;
+pub use distance::length;
 pub use work::check_search;
 pub(super) use work::{enough_records, shape};

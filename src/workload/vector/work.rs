@@ -72,6 +72,7 @@ impl Work {
             (self.filtered, Feature::FilteredSearch),
             (method == Method::IvfFlat, Feature::IvfFlat),
             (vectors.metric != Metric::Cosine, Feature::MetricsBesideCosine),
+            (vectors.metric == Metric::Dot, Feature::InnerProduct),
             (
                 method != Method::Exact && vectors.dimensions > 2000,
                 Feature::IndexOver2000Dimensions,

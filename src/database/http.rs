@@ -1,26 +1,33 @@
-//! Connections: one HTTP/1.1 socket each, not replaced if it is lost, and closed when it is dropped.
+//! HTTP connections: one HTTP/1.1 socket each, not replaced if it is lost, and closed when it is dropped.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 use bytes::Bytes;
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{Client, Method, StatusCode, redirect, retry};
+use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect, retry};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tower::BoxError;
 use tower::util::MapFutureLayer;
 
-use crate::database::conventions::{CodedError, operation_timeout};
+use super::conventions::operation_timeout;
 
 #[derive(Clone)]
 pub struct HttpEndpoint {
     /// Scheme, host and port.
     pub origin: String,
     pub login: Option<(String, Option<String>)>,
+    pub bearer_token: Option<String>,
+    /// Set for a server that closes idle sockets. One that was idle for so long is then replaced.
+    pub idle_limit: Option<Duration>,
+    explain: Explain,
 }
+
+/// Finds the cause in an answer that is not a success.
+type Explain = fn(&HttpReply) -> Error;
 
 pub struct HttpConnection {
     http: Client,
@@ -32,9 +39,14 @@ pub struct HttpConnection {
 pub struct HttpReply {
     pub status: StatusCode,
     pub body: Bytes,
+    explain: Explain,
 }
 
 impl HttpEndpoint {
+    pub fn new(origin: String, explain: Explain) -> HttpEndpoint {
+        HttpEndpoint { origin, login: None, bearer_token: None, idle_limit: None, explain }
+    }
+
     pub fn has_tls(&self) -> bool {
         self.origin.starts_with("https:")
     }
@@ -43,15 +55,16 @@ impl HttpEndpoint {
     pub fn connection(&self) -> Result<HttpConnection> {
         let has_dialled = Arc::new(AtomicBool::new(false));
         let used = has_dialled.clone();
+        let may_redial = self.idle_limit.is_some();
         let one_socket = MapFutureLayer::new(move |connecting| {
-            unless_again(used.swap(true, Ordering::Relaxed), connecting)
+            unless_again(used.swap(true, Ordering::Relaxed) && !may_redial, connecting)
         });
         let http = Client::builder()
             .http1_only()
             .no_proxy()
             .retry(retry::never())
             .redirect(redirect::Policy::none())
-            .pool_idle_timeout(None)
+            .pool_idle_timeout(self.idle_limit)
             .tcp_user_timeout(None)
             .tcp_nodelay(true)
             .connect_timeout(operation_timeout())
@@ -86,16 +99,28 @@ impl HttpConnection {
         path: &str,
         body: Option<String>,
     ) -> Result<HttpReply> {
+        self.exchange(self.request(method, path, body)).await
+    }
+
+    pub fn request(&self, method: Method, path: &str, body: Option<String>) -> RequestBuilder {
         let mut request = self.http.request(method, format!("{}/{path}", self.endpoint.origin));
         if let Some((user, password)) = &self.endpoint.login {
             request = request.basic_auth(user, password.as_ref());
         }
-        if let Some(body) = body {
-            request = request.header(CONTENT_TYPE, "application/json").body(body);
+        if let Some(token) = &self.endpoint.bearer_token {
+            request = request.bearer_auth(token);
         }
+        match body {
+            Some(body) => request.header(CONTENT_TYPE, "application/json").body(body),
+            None => request,
+        }
+    }
+
+    pub async fn exchange(&self, request: RequestBuilder) -> Result<HttpReply> {
+        let explain = self.endpoint.explain;
         let exchange = async {
             let response = request.send().await?;
-            Ok(HttpReply { status: response.status(), body: response.bytes().await? })
+            Ok(HttpReply { status: response.status(), body: response.bytes().await?, explain })
         };
         // Giving up on a request, as the quorum control does, closes its socket from our side.
         if self.is_waiting.swap(true, Ordering::Relaxed) {
@@ -136,7 +161,8 @@ impl HttpReply {
         if !self.status.is_success() {
             return Err(self.refusal());
         }
-        serde_json::from_slice(&self.body).context("the answer is not what OpenSearch would send")
+        serde_json::from_slice(&self.body)
+            .context("the answer is not what this database would send")
     }
 
     /// For the details of an answer that is not a success. Null unless it is JSON.
@@ -144,34 +170,13 @@ impl HttpReply {
         serde_json::from_slice(&self.body).unwrap_or_default()
     }
 
-    pub fn refusal(&self) -> anyhow::Error {
-        let advice = match self.status {
-            // The server's own words would name the user.
-            StatusCode::UNAUTHORIZED => anyhow!("check the user and password of --url"),
-            StatusCode::FORBIDDEN if self.details()["error"]["type"] == "security_exception" => {
-                anyhow!("the user of --url lacks a permission")
-            }
-            status if status.is_redirection() => anyhow!("give --url the node's own address"),
-            _ => cause(&self.details()["error"]),
+    pub fn refusal(&self) -> Error {
+        let advice = match self.status.is_redirection() {
+            true => anyhow!("give --url the node's own address"),
+            false => (self.explain)(self),
         };
         advice.context(format!("the server answered {}", self.status))
     }
-}
-
-/// One of the server's errors. Its code is the name of its class.
-pub fn cause(error: &Value) -> anyhow::Error {
-    let error = error["root_cause"].get(0).unwrap_or(error);
-    let Some(kind) = error["type"].as_str() else { return anyhow!("it gave no reason") };
-    let reason = error["reason"].as_str().unwrap_or_default();
-    // A proxy or a plugin may put anything there.
-    let is_class = kind.len() <= 100
-        && kind.ends_with("exception")
-        && kind.chars().all(|c| c.is_ascii_lowercase() || c == '_');
-    let (kind, reason) = match is_class {
-        true => (kind, format!("{reason:.300}")),
-        false => ("an unknown kind of error", format!("{kind:.100}: {reason:.300}")),
-    };
-    CodedError { code: kind.into(), text: reason }.into()
 }
 
 #[cfg(test)]
@@ -198,7 +203,7 @@ mod tests {
                 }
             }
         });
-        HttpEndpoint { origin, login: None }.connection().unwrap()
+        HttpEndpoint::new(origin, |_| anyhow!("refused")).connection().unwrap()
     }
 
     async fn error(connection: &HttpConnection, path: &str) -> String {
@@ -226,22 +231,9 @@ mod tests {
         assert_eq!(connection.get::<u8>("").await.unwrap(), 1);
     }
 
-    #[test]
-    fn only_the_name_of_a_class_is_a_code() {
-        let code = |kind: &str| {
-            let error = cause(&serde_json::json!({ "type": kind, "reason": "private" }));
-            error.downcast::<CodedError>().unwrap().code
-        };
-        assert_eq!(code("mapper_parsing_exception"), "mapper_parsing_exception");
-        assert_eq!(code("shop-node exception"), "an unknown kind of error");
-    }
-
     #[tokio::test]
-    async fn a_redirect_is_not_followed_and_a_refusal_names_no_user() {
+    async fn a_redirect_is_not_followed() {
         let moved = error(&answering("307 Moved\r\nlocation: /", ""), "").await;
         assert!(moved.contains("own address"), "{moved}");
-        let body = r#"{"error":{"type":"security_exception","reason":"User [name=visitor]"}}"#;
-        let denied = error(&answering("403 Forbidden", body), "").await;
-        assert!(denied.contains("permission") && !denied.contains("visitor"), "{denied}");
     }
 }
