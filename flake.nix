@@ -13,7 +13,7 @@
       runner = import ./nix/runner.nix { inherit pkgs; };
       images = import ./nix/images.nix { inherit pkgs runner; };
       bundleOf = import ./nix/bundle.nix { inherit pkgs runner identity; };
-      bundle = bundleOf "bundle" images;
+      bundle = bundleOf "bundle" images { };
       guest = import ./nix/vm/guest.nix { inherit pkgs; };
       vmOf = bundle: import ./nix/vm { inherit pkgs bundle guest; };
       vm = vmOf bundle;
@@ -21,7 +21,7 @@
       perImage = builtins.foldl' (
         packages: name:
         let
-          alone = bundleOf "bundle-${name}" { ${name} = images.${name}; };
+          alone = bundleOf "bundle-${name}" { ${name} = images.${name}; } { };
         in
         packages
         // {
@@ -31,6 +31,11 @@
         }
       ) { } (builtins.attrNames images);
 
+      # No lock pins Qdrant. The offline set does not have it either.
+      withQdrant = {
+        bundle-qdrant = bundleOf "bundle-qdrant" images { inherit (pkgs) qdrant; };
+      };
+
       app = program: description: {
         type = "app";
         inherit program;
@@ -38,11 +43,14 @@
       };
     in
     {
-      packages.${system} = perImage // {
-        default = bundle;
-        inherit runner bundle;
-        inherit guest vm;
-      };
+      packages.${system} =
+        perImage
+        // (if pkgs ? qdrant then withQdrant else { })
+        // {
+          default = bundle;
+          inherit runner bundle;
+          inherit guest vm;
+        };
 
       apps.${system} = {
         bench = app "${bundle}/bin/dbassay" "The bundle on this host";
@@ -51,7 +59,7 @@
 
       checks.${system} = import ./nix/checks.nix {
         inherit pkgs;
-        bundle = bundleOf "bundle-bare" { };
+        bundle = bundleOf "bundle-bare" { } { };
       };
 
       devShells.${system}.default = pkgs.mkShell {

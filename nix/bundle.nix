@@ -4,7 +4,8 @@
   runner,
   identity,
 }:
-name: images:
+# `programs` are the stock servers that no image has, by database.
+name: images: programs:
 let
   describe = image: ''
     jq '{"${image}": {path: "${images.${image}}", sha256: .archive_sha256, digest}}' \
@@ -22,8 +23,9 @@ pkgs.runCommand "dbassay-${name}"
     touch images
     ${builtins.concatStringsSep "" (map describe (builtins.attrNames images))}
     jq --slurp --argjson identity '${builtins.toJSON identity}' \
+      --argjson programs '${builtins.toJSON programs}' \
       --arg path "$out" --arg sha256 "$(sha256sum ${runner}/bin/dbassay | cut -d ' ' -f 1)" \
-      '{format: 1, $path, runner: {path: "${runner}", $sha256}, images: (add // {})} + $identity' \
+      '{format: 1, $path, runner: {path: "${runner}", $sha256}, images: (add // {}), $programs} + $identity' \
       images >"$out/manifest.json"
 
     # /bin/sh is the one shell that every host and the VM's guest have.

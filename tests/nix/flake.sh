@@ -41,6 +41,18 @@ test_a_new_lock_is_a_package_that_other_bundles_leave_out() {
   refused 1 0 grep -cF "$image" postgres
 }
 
+test_only_the_bundle_of_qdrant_has_that_package() {
+  enter_copy
+  without_runner
+  sed -i '$i qdrant = runCommand "qdrant" { } "install -D /dev/null $out/bin/qdrant";' nix/offline/packages.nix
+  commit
+  nix/offline/run build .#bundle-qdrant --out-link ../with
+  nix/offline/run build .#bundle --out-link ../without
+  [[ -f $(jq -r .programs.qdrant ../with/manifest.json)/bin/qdrant ]]
+  nix-store --query --requisites ../with | grep -- '[a-z0-9]\{32\}-qdrant$'
+  same "$(jq -c .programs ../without/manifest.json)" '{}'
+}
+
 test_an_image_download_with_another_hash_is_refused() {
   serve
   mkdir -p served/conda-forge/noarch

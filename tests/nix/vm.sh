@@ -124,6 +124,8 @@ test_vm_refuses_bad_input_before_booting() {
   bad 'cannot write' "${small[@]}" --data-dir missing
   bad "cannot read 'missing'" --plan missing --job sqlite-rf1
   bad 'has no network' --cell doc/rf1 --url postgres://127.0.0.1:1/none
+  bad 'cannot run a target file' --cell doc/rf1 --target "$root/examples/etcd/target.toml"
+  bad 'cannot run a target file' reproduce . --target "$root/examples/etcd/target.toml"
   bad 'takes no --engine' --cell doc/rf1 --engine unix:///none
   bad 'in the Nix store' --cell doc/rf1 --programs .
   bad 'cannot read missing' --cell sql/rf1 --script missing
