@@ -1,0 +1,3 @@
+module etcd-streams
+
+go 1.22
