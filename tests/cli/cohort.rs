@@ -96,13 +96,8 @@ fn the_jobs_of_a_plan_make_a_local_cohort_that_stands_alone() {
         assert!(case["reason"].is_string());
     }
 
-    let schema = serde_json::from_str(&sandbox.run("schema cohort").stdout).unwrap();
-    let mut schemas = boon::Schemas::new();
-    let mut compiler = boon::Compiler::new();
-    compiler.add_resource("urn:schema", schema).unwrap();
-    let index = compiler.compile("urn:schema", &mut schemas).unwrap();
-    assert!(schemas.validate(&cohort, index).is_ok());
-    assert!(schemas.validate(job, index).is_err());
+    let fits = sandbox.schema("cohort");
+    assert!(fits(&cohort).is_ok() && fits(job).is_err());
 
     aggregate(&sandbox, "one three").expect(2, "exists already");
     ["one", "three"].iter().for_each(|run| fs::remove_dir_all(sandbox.path(run)).unwrap());
@@ -296,13 +291,13 @@ fn the_repositorys_plans_put_the_session_first_and_name_each_jobs_images() {
     let sandbox = Sandbox::new();
     sandbox.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("plans"), "plans");
     let listed: Value = serde_json::from_str(&sandbox.run("list --json").stdout).unwrap();
-    // `all` leaves out null and surrealdb.
-    let targets = listed["targets"].as_array().unwrap().len() - 2;
+    // The published plan leaves out null, and names three that are not listed.
+    let targets = listed["targets"].as_array().unwrap().len() + 2;
     let cells = |job: &Value, key| column(job["cells"].as_array().unwrap(), key);
 
     let jobs = matrix(&sandbox, "plans/published.toml");
-    // SQLite and RabbitMQ have no gate.
-    let gates = targets - 2;
+    // Of `all`, SQLite and RabbitMQ have no gate.
+    let (in_all, gates) = (7, 5);
     assert_eq!(jobs.len(), 2 * targets + gates);
     let names =
         json!(["postgres-rf1", "postgres-rf3", "gate-postgres", "sqlite-rf1", "sqlite-rf3"]);
@@ -318,7 +313,7 @@ fn the_repositorys_plans_put_the_session_first_and_name_each_jobs_images() {
     assert!(by_cell[..24].iter().all(|job| job["cells"].as_array().unwrap().len() == targets));
 
     let jobs = matrix(&sandbox, "plans/full.toml");
-    assert_eq!(jobs.len(), 4 * targets + gates);
+    assert_eq!(jobs.len(), 4 * in_all + gates);
     assert_eq!(column(&jobs[..2], "job"), json!(["postgres-rf1", "postgres-rf1-standard"]));
     assert_eq!(cells(&jobs[0], "profile"), json!(vec!["full"; 12]));
     assert_eq!(cells(&jobs[1], "cell"), json!(["doc/rf1"]));
@@ -327,6 +322,25 @@ fn the_repositorys_plans_put_the_session_first_and_name_each_jobs_images() {
         "targets = ['sqlite']\n[[measure]]\ncells = ['doc/rf1', 'session/rf1']\nprofile = 'smoke'";
     fs::write(sandbox.path("last.toml"), last).unwrap();
     assert_eq!(cells(&matrix(&sandbox, "last.toml")[0], "cell"), json!(["session/rf1", "doc/rf1"]));
+}
+
+#[test]
+fn a_database_that_cannot_run_is_a_signed_gap_which_the_site_shows() {
+    let sandbox = planned();
+    sandbox.edit("plan.toml", r#"["sqlite"]"#, r#"["sqlite", "qdrant", "neo4j"]"#);
+    let jobs = ["doc-rf1", "doc-rf3", "ingest-rf1"];
+    for job in jobs {
+        sandbox.run(&format!("{OPTIONS} --job {job} --output {job}")).expect(0, "no package has");
+    }
+    aggregate(&sandbox, &jobs.join(" ")).expect(0, "5 not-implemented");
+    sandbox.run("report cohort --output site").expect(0, "index.html");
+    let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
+    assert!(
+        page.contains("no package has a server of qdrant")
+            && page.contains("a target file can add it")
+    );
+    sandbox.run("reproduce doc-rf1 --dry-run").expect(0, "no package has");
+    sandbox.run("--cell doc --target qdrant").expect(2, "--programs DIR with `qdrant` in it");
 }
 
 #[test]

@@ -164,6 +164,7 @@ fn what_a_users_server_does_not_show_is_unknown() {
     ]);
     rules("rabbitmq", json!({}), json!({ "kind": "rabbitmq" }), rows);
     rules("surrealdb", json!({}), json!({ "kind": "surrealdb" }), json!([[{}, {}, 1, "unknown"]]));
+    rules("helixdb", json!({}), json!({ "kind": "helixdb" }), json!([[{}, {}, 1, "unknown"]]));
 }
 
 #[test]

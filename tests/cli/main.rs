@@ -27,6 +27,7 @@ mod reproduce;
 mod results;
 mod secrets;
 mod session;
+mod target_files;
 mod turns;
 mod usage;
 mod verify;

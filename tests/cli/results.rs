@@ -45,14 +45,7 @@ fn a_run_of_one_operation_and_a_gap_fit_the_schema() {
     sandbox
         .run(&format!("--cell doc/rf1 --cell doc/rf3 --target sqlite {one} --output out"))
         .expect(0, "unavailable");
-    let fits = |kind: &str, file: &Value| {
-        let schema = serde_json::from_str(&sandbox.run(&format!("schema {kind}")).stdout).unwrap();
-        let mut schemas = boon::Schemas::new();
-        let mut compiler = boon::Compiler::new();
-        compiler.add_resource("urn:schema", schema).unwrap();
-        let index = compiler.compile("urn:schema", &mut schemas).unwrap();
-        schemas.validate(file, index).map_err(|error| format!("{error:#}"))
-    };
+    let fits = |kind: &str, file: &Value| sandbox.schema(kind)(file);
     for (kind, file) in [
         ("plan", "plan"),
         ("manifest", "manifest"),

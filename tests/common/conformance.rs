@@ -64,7 +64,20 @@ fn status(target: &str, family: &str, case: &str, asks: bool) -> &'static str {
         ("sqlite" | "mongodb" | "surrealdb", "queue")
         | ("opensearch" | "surrealdb", "stream")
         | ("surrealdb", "series") => "not-implemented",
-        ("shelf", _) if asks || !["doc", "ingest", "open", "session"].contains(&family) => {
+        ("qdrant", "graph" | "queue") | ("helixdb", "vector")
+            if !["hnsw", "filtered", "mixed"].contains(&case) =>
+        {
+            "unavailable"
+        }
+        ("qdrant", _) if case == "complex" => "unavailable",
+        ("qdrant" | "driven", "vector") if case == "ivfflat" => "unavailable",
+        ("qdrant", "stream") | ("qdrant" | "helixdb" | "driven", "queue" | "series" | "ycsb") => {
+            "not-implemented"
+        }
+        ("helixdb", _) if asks || family == "stream" => "not-implemented",
+        ("shelf" | "etcd", _)
+            if asks || !["doc", "ingest", "open", "session"].contains(&family) =>
+        {
             "not-implemented"
         }
         ("opensearch", "ycsb") if case == "e" => "unavailable",
@@ -90,14 +103,15 @@ pub fn conform(
     cells.dedup();
     sandbox
         .run(&format!(
-            "--cell {} --target {target} {SIZES} --rate 100 {options} --output out",
-            cells.join(",")
+            "--cell {} --target {} {SIZES} --rate 100 {options} --output out",
+            cells.join(","),
+            sandbox.target(target)
         ))
         .expect(0, "ops/s");
     sandbox.run("verify out").expect(0, "Verified");
     assert!(sandbox.data_is_gone());
 
-    let queries = !["redis", "valkey", "shelf"].contains(&target);
+    let queries = !["redis", "valkey", "shelf", "etcd", "helixdb"].contains(&target);
     let mut digests = BTreeMap::new();
     for (family, name, operations, records, asks) in CASES {
         let file = format!("out/{target}/{family}-rf{nodes}/{name}.json");

@@ -69,6 +69,35 @@ impl Sandbox {
         self.folder.path().join(name)
     }
 
+    /// A target's file, if the sandbox has one in a folder of that name, or else the name.
+    pub fn target(&self, name: &str) -> String {
+        let file = format!("{name}/target.toml");
+        if self.path(&file).exists() { file } else { name.into() }
+    }
+
+    /// Replaces a text that must be in the file.
+    #[track_caller]
+    pub fn edit(&self, name: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.path(name)).unwrap();
+        assert!(text.contains(old), "{name} has no {old}");
+        self.write(name, &text.replacen(old, new, 1));
+    }
+
+    /// Copies one of the folders in `examples/`.
+    pub fn copy_example(&self, name: &str) {
+        self.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), name);
+    }
+
+    /// Holds values against what `dbassay schema` prints for a kind.
+    pub fn schema(&self, kind: &str) -> impl Fn(&Value) -> Result<(), String> + use<> {
+        let schema = serde_json::from_str(&self.run(&format!("schema {kind}")).stdout).unwrap();
+        let mut schemas = boon::Schemas::new();
+        let mut compiler = boon::Compiler::new();
+        compiler.add_resource("urn:schema", schema).unwrap();
+        let index = compiler.compile("urn:schema", &mut schemas).unwrap();
+        move |value| schemas.validate(value, index).map_err(|error| format!("{error:#}"))
+    }
+
     pub fn program(&self) -> String {
         self.program.display().to_string()
     }

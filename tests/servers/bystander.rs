@@ -23,6 +23,18 @@ pub fn assert_unpublished(sandbox: &Sandbox, out: &str) {
     }
 }
 
+/// A port on loopback for a server that a test starts.
+pub fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// What a server on loopback answers, or null. `options` are curl's.
+pub fn http(url: &str, options: &[&str]) -> serde_json::Value {
+    let mut curl = std::process::Command::new("curl");
+    curl.args(["--silent", "--noproxy", "*", "--header", "Content-Type: application/json", url]);
+    serde_json::from_slice(&curl.args(options).output().expect("curl").stdout).unwrap_or_default()
+}
+
 /// Cancels a run while it measures. `arguments` must make that last.
 pub fn cancel_midway(sandbox: &Sandbox, arguments: &str, out: &str) {
     let running = sandbox.start(&format!("{arguments} --output {out}")).until("phase=measure");

@@ -55,11 +55,12 @@ fn conforms(target: &str, nodes: usize, runtime: &str, guarantee: &str) {
     );
 }
 
-fn weakened_fails_the_quorum_control(target: &str) {
+pub fn weakened_fails_the_quorum_control(target: &str, options: &str) {
     let (_engine, sandbox) = shared();
     let (family, case) = first_case(target);
-    let mut command = sandbox
-        .command(&format!("--cell {family}/rf3,ingest/rf3 --target {target} {TINY} --output out"));
+    let mut command = sandbox.command(&format!(
+        "--cell {family}/rf3,ingest/rf3 --target {target} {TINY} {options} --output out"
+    ));
     let running = Running::start(command.env("DBASSAY_TEST_WEAKEN", "1"));
     let runner = running.id();
     sandbox.expect_failure(
@@ -101,7 +102,7 @@ macro_rules! suite {
             #[test]
             $(#[$quorum])?
             fn a_weakened_acknowledgement_fails_the_quorum_control() {
-                super::weakened_fails_the_quorum_control(TARGET);
+                super::weakened_fails_the_quorum_control(TARGET, "");
             }
         }
     };

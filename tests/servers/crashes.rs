@@ -12,7 +12,8 @@ const SIZES: &str = "--profile smoke --clients 4";
 pub fn survives(sandbox: &Sandbox, target: &str, nodes: usize, options: &str) -> Value {
     let out = format!("{target}-{nodes}");
     let running = sandbox.start(&format!(
-        "--cell fault/rf{nodes} --target {target} {SIZES} {options} --output {out}"
+        "--cell fault/rf{nodes} --target {} {SIZES} {options} --output {out}",
+        sandbox.target(target)
     ));
     let runner = running.id();
     running.finish().expect(0, "not a power cut");

@@ -1,7 +1,7 @@
 //! Looks at the engine from outside, with its own command-line client.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Once, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -109,9 +109,13 @@ pub fn psql(container: &str, sql: &str) -> Result<String, String> {
 
 /// The processes that work in a sandbox's data folder.
 pub fn processes(sandbox: &Sandbox) -> usize {
+    processes_in(&sandbox.path("data"))
+}
+
+pub fn processes_in(place: &Path) -> usize {
     let folders = fs::read_dir("/proc")
         .unwrap()
         .flatten()
         .filter_map(|entry| fs::read_link(entry.path().join("cwd")).ok());
-    folders.filter(|folder| folder.starts_with(sandbox.path("data"))).count()
+    folders.filter(|folder| folder.starts_with(place)).count()
 }

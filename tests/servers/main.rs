@@ -12,6 +12,8 @@ mod own_set;
 #[allow(dead_code, reason = "the other suite uses the rest")]
 #[path = "../cli/rivals.rs"]
 mod rivals;
+#[cfg(feature = "unpackaged-tests")]
+mod unpackaged;
 
 mod agreement;
 mod browser;
@@ -19,12 +21,16 @@ mod builds;
 mod cancel;
 mod conformance;
 mod crashes;
+mod drivers;
 mod engines;
+mod etcd;
 mod evidence;
 mod faults;
 mod gate;
 mod guarantees;
 mod harm;
+#[cfg(feature = "unpackaged-tests")]
+mod helixdb;
 mod images;
 mod leaks;
 mod loads;
@@ -38,6 +44,8 @@ mod own_data;
 mod own_vectors;
 mod pgbench;
 mod postgres;
+#[cfg(feature = "unpackaged-tests")]
+mod qdrant;
 mod rabbitmq;
 mod rabbitmq_url;
 mod redis;
