@@ -29,6 +29,21 @@ fn one_process_conforms_and_searches_by_l2() {
 }
 
 #[test]
+fn a_higher_effort_finds_more() {
+    let (_engine, sandbox) = shared();
+    let sizes = SIZES.replace("240", "1500");
+    let programs = folder("DBASSAY_HELIXDB");
+    let run = format!(
+        "--target helixdb --cell vector --case hnsw --k 100 {sizes} --programs {} --output out",
+        programs.display()
+    );
+    sandbox.run(&run).expect(0, "recall");
+    let sweep =
+        &sandbox.json("out/helixdb/vector-rf1/hnsw.json")["repetitions"][0]["recall"]["sweep"];
+    assert!(sweep[0]["recall"].as_f64() < sweep[5]["recall"].as_f64(), "{sweep}");
+}
+
+#[test]
 fn an_image_without_a_shell_loses_nothing_when_it_is_killed() {
     let (_engine, sandbox) = shared();
     let image = Image::of(
@@ -86,5 +101,6 @@ fn a_users_server_never_flushes_and_is_left_as_it_was() {
     sandbox.cancel(indexing, Signal::INT, "cancelled");
     assert_eq!(["nodes", "edges"].map(all), before);
     let flushes = std::fs::read_to_string(sandbox.path("flushes")).unwrap();
-    assert!(flushes.contains("metrics") && !flushes.contains("/store"), "{flushes}");
+    // It flushes a file of settings, which shows that the trace works.
+    assert!(flushes.contains(".helix") && !flushes.contains("/store"), "{flushes}");
 }

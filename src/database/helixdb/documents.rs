@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::server::{BATCH, HelixClient, HelixServer};
+use super::server::{BATCH, HelixClient, HelixServer, RESENT};
 use super::traversal::{KEY, Traversal};
 use crate::model::Storage;
 use crate::workload::Fields;
@@ -23,6 +23,7 @@ impl DocumentStore for HelixServer {
 
     fn storage(&self) -> Storage {
         Storage::served("a node with the JSON text in a property", &["unique, on its key"])
+            .with_note(RESENT)
     }
 
     async fn load(

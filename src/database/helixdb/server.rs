@@ -1,26 +1,29 @@
 //! What all families share. A namespace is a label, of nodes and of edges.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Value, json};
 
 use super::traversal::{KEY, Traversal, entries};
-use crate::database::conventions::{ClientCount, CodedError, batches, server_names};
+use crate::database::conventions::{
+    ClientCount, CodedError, batches, operation_timeout, server_names,
+};
 use crate::database::http::{HttpConnection, HttpEndpoint, HttpReply};
 use crate::database::{Endpoints, Observation, text_of, url};
 use crate::model::{Durability, foreign};
 use crate::workload::Store;
 
-/// Nodes in one request of a load, a readback or a removal.
+/// Nodes in one request of a load or a readback.
 pub const BATCH: usize = 500;
 /// The properties that vectors have, beside their key.
 pub const CATEGORY: &str = "category";
 pub const EMBEDDING: &str = "embedding";
+pub const RESENT: &str = "a write that loses a conflict is sent again, within its latency";
 const SHAPE: &str =
     "--url must look like http://HOST:8080, with one host and nothing after its port";
 
@@ -146,11 +149,20 @@ impl HelixClient {
     ) -> Result<T> {
         let body =
             json!({ "request_type": kind, "query": { kind: batch }, "parameters": parameters });
-        let mut request = self.connection.request(Method::POST, "v2/query", Some(body.to_string()));
-        if kind == "write" {
-            request = request.header("x-helix-await-durable", "true");
+        let began = Instant::now();
+        loop {
+            let mut request =
+                self.connection.request(Method::POST, "v2/query", Some(body.to_string()));
+            if kind == "write" {
+                request = request.header("x-helix-await-durable", "true");
+            }
+            let reply = self.connection.exchange(request).await?;
+            // Writes of different nodes conflict too. The loser has had no effect, and the server's
+            // manual has the client send it again.
+            if reply.status != StatusCode::CONFLICT || began.elapsed() > operation_timeout() {
+                return reply.json();
+            }
         }
-        self.connection.exchange(request).await?.json()
     }
 
     async fn found<T: DeserializeOwned>(&self, kind: &str, all: &[Traversal]) -> Result<T> {
@@ -191,22 +203,21 @@ impl HelixClient {
     }
 
     pub async fn create_index(&self, spec: Value) -> Result<()> {
-        self.change_index(Traversal::start(
-            "create_index",
-            json!({ "spec": spec, "if_not_exists": false }),
-        ))
-        .await
+        let create =
+            Traversal::start("create_index", json!({ "spec": spec, "if_not_exists": false }));
+        let receipt: Value = self.write(&[create]).await?;
+        ensure!(self.finished(&receipt).await? == "succeeded", "the index's build was aborted");
+        Ok(())
     }
 
-    /// The server answers at once, and does the work afterwards.
-    async fn change_index(&self, change: Traversal) -> Result<()> {
-        let receipt: Value = self.write(&[change]).await?;
+    /// The server makes and drops an index in the background. Returns how that ended.
+    async fn finished(&self, receipt: &Value) -> Result<String> {
         let operation = json!({ "operation_id": receipt["operation_id"] });
         loop {
             let state: Value =
                 self.ask(Traversal::start("get_index_operation", operation.clone())).await?;
             match state["status"].as_str() {
-                Some("succeeded" | "aborted") => return Ok(()),
+                Some(end @ ("succeeded" | "aborted")) => return Ok(end.into()),
                 Some("queued" | "running") => tokio::time::sleep(Duration::from_millis(20)).await,
                 _ => bail!(
                     "the work on an index has stopped: {}",
@@ -235,16 +246,22 @@ impl Store for HelixServer {
             equality_index(namespace, CATEGORY),
             equality_index(namespace, KEY),
         ];
+        // All is asked for before anything is awaited, since a cancelled run has only seconds.
+        let mut receipts: Vec<Value> = Vec::new();
         for spec in specs {
-            let dropped =
-                admin.change_index(Traversal::start("drop_index", json!({ "spec": spec }))).await;
-            let is_absent = |error: &Error| {
-                error.downcast_ref().is_some_and(|of: &CodedError| of.code == "index_not_found")
-            };
-            dropped.or_else(|error| if is_absent(&error) { Ok(()) } else { Err(error) })?;
+            match admin.write(&[Traversal::start("drop_index", json!({ "spec": spec }))]).await {
+                Err(error)
+                    if error
+                        .downcast_ref()
+                        .is_some_and(|of: &CodedError| of.code == "index_not_found") => {}
+                receipt => receipts.push(receipt?),
+            }
         }
-        for page in admin.ids().await?.chunks(BATCH) {
+        for page in admin.ids().await?.chunks(10 * BATCH) {
             admin.write::<IgnoredAny>(&[Traversal::of(page).just("drop")]).await?;
+        }
+        for receipt in &receipts {
+            admin.finished(receipt).await?;
         }
         Ok(())
     }

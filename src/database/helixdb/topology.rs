@@ -25,7 +25,7 @@ impl Topology for HelixDb {
         None
     }
 
-    /// It has no setting that follows from either.
+    /// Its caches have fixed sizes.
     fn sizing(&self, _memory_bytes: u64, _clients: u32) -> Vec<Sizing> {
         Vec::new()
     }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::server::{
-    BATCH, CATEGORY, EMBEDDING, HelixClient, HelixServer, equality_index, vector_index,
+    BATCH, CATEGORY, EMBEDDING, HelixClient, HelixServer, RESENT, equality_index, vector_index,
 };
 use super::traversal::{KEY, Traversal};
 use crate::model::{Metric, Storage, Vectors};
@@ -43,7 +43,7 @@ impl VectorStore for HelixServer {
             "in filtered, on category",
         ];
         Storage::served("nodes with a category and an array of floats", &indexes)
-            .with_note("vectors travel as JSON")
+            .with_note(&format!("vectors travel as JSON; {RESENT}"))
     }
 
     /// A search has no ef. The server uses the larger of 100 and `k`, so more are sought than returned.
@@ -112,8 +112,11 @@ impl VectorClient for HelixVectorClient {
                 .then("vector_search_nodes_within", search),
             None => Traversal::start("vector_search_nodes", search),
         };
-        let nearest =
-            found.then("limit", json!({ "count": { "literal": k } })).values(&[KEY, "$distance"]);
+        // Without a step between them, the planner would lower `k` to the limit.
+        let nearest = found
+            .just("dedup")
+            .then("limit", json!({ "count": { "literal": k } }))
+            .values(&[KEY, "$distance"]);
         let found: Vec<Neighbor> = self.client.ask(nearest).await?;
         // It gives the square of the one, and half of the other.
         let usual =
