@@ -1,12 +1,16 @@
 //! The Qdrant in the folder `$DBASSAY_QDRANT`.
 
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
+
 use serde_json::{Value, json};
 
 use crate::bystander::{
     LOOKALIKE, MARKER, assert_unpublished, cancel_midway, expect_refusal, free_port, http,
 };
 use crate::common::conformance::SIZES;
-use crate::common::{Running, wait_for};
+use crate::common::{Running, Sandbox, wait_for};
 use crate::conformance::{like_sqlite, weakened_fails_the_quorum_control};
 use crate::crashes::survives;
 use crate::docker::{image_folder, shared};
@@ -16,6 +20,16 @@ fn programs() -> String {
     format!("--programs {}", folder("DBASSAY_QDRANT").display())
 }
 
+/// A folder whose `qdrant` runs on the base image. It finds its libraries by itself, as Nix's does.
+fn self_contained(sandbox: &Sandbox) -> PathBuf {
+    let own = sandbox.path("own");
+    fs::create_dir(&own).unwrap();
+    fs::copy(folder("DBASSAY_QDRANT").join("qdrant"), own.join("real")).unwrap();
+    sandbox.write("own/qdrant", "#!/bin/sh\nLD_LIBRARY_PATH=/opt/db/lib exec real \"$@\"\n");
+    fs::set_permissions(own.join("qdrant"), fs::Permissions::from_mode(0o755)).unwrap();
+    own
+}
+
 #[test]
 fn one_process_conforms_and_searches_by_every_metric() {
     let (_engine, sandbox) = shared();
@@ -23,7 +37,7 @@ fn one_process_conforms_and_searches_by_every_metric() {
         like_sqlite(&sandbox, "qdrant", 1, &programs())["guarantees"]["write"],
         "flushed-on-one"
     );
-    let log = std::fs::read_to_string(sandbox.path("out/qdrant/doc-rf1/logs/n1.log")).unwrap();
+    let log = fs::read_to_string(sandbox.path("out/qdrant/doc-rf1/logs/n1.log")).unwrap();
     assert!(log.contains("Telemetry reporting disabled"), "{log}");
     for metric in ["l2", "dot"] {
         let options =
@@ -49,7 +63,12 @@ fn a_collection_with_one_copy_fails_the_quorum_control() {
 #[test]
 fn three_containers_lose_nothing_in_any_fault() {
     let (_engine, sandbox) = shared();
-    let faults = survives(&sandbox, "qdrant", 3, &format!("--runtime docker {}", programs()));
+    let faults = survives(
+        &sandbox,
+        "qdrant",
+        3,
+        &format!("--runtime docker --programs {}", self_contained(&sandbox).display()),
+    );
     assert!(faults.as_object().unwrap().values().all(|fault| fault["lost"] == 0), "{faults}");
 }
 
@@ -74,13 +93,12 @@ fn the_programs_of_a_bundle_are_the_stock_server() {
     let (_engine, sandbox) = shared();
     sandbox.run("image build base").expect(0, "sha256:");
     let base = image_folder(&sandbox, "base");
-    let image: Value =
-        serde_json::from_slice(&std::fs::read(base.join("image.json")).unwrap()).unwrap();
+    let image: Value = serde_json::from_slice(&fs::read(base.join("image.json")).unwrap()).unwrap();
     let dry: Value = serde_json::from_str(&sandbox.run("--cell doc --dry-run").stdout).unwrap();
     let manifest = json!({
         "runner": { "path": "runner", "sha256": dry["provenance"]["binary_sha256"] },
         "images": { "base": { "path": base, "sha256": image["archive_sha256"], "digest": image["digest"] } },
-        "programs": { "qdrant": folder("DBASSAY_QDRANT") },
+        "programs": { "qdrant": self_contained(&sandbox) },
         "source": dry["provenance"]["source"],
         "nixpkgs": { "revision": "none", "nar_hash": "none" },
         "package_set": "offline",

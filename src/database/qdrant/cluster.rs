@@ -59,19 +59,34 @@ impl Api {
         Ok(self.0.get::<Envelope<Value>>(path).await?.result)
     }
 
+    /// Asking for it sends nothing anywhere. Null if the key may not.
+    pub async fn about_itself(&self) -> Result<Value> {
+        Ok(self.0.get_if_allowed("telemetry?details_level=1").await?["result"].take())
+    }
+
     /// Succeeds also if there is no such collection.
     pub async fn drop_collection(&self, name: &str) -> Result<()> {
         let reply = self.0.send(Method::DELETE, &format!("collections/{name}"), None).await?;
         if reply.status == StatusCode::NOT_FOUND { Ok(()) } else { reply.json::<Value>().map(drop) }
     }
 
-    /// Whether this node has a copy in service, and whether all others are. Without one of its own, it
+    pub async fn collections(&self) -> Result<Vec<String>> {
+        let all = self.get("collections").await?;
+        Ok(all["collections"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|of| text_of(&of["name"]))
+            .collect())
+    }
+
+    /// Whether this node's copy, if it has one, is in service, and whether all others are. Without one of its own, it
     /// would answer a read from another's.
-    pub async fn active_copies(&self, collection: &str) -> Result<(bool, bool)> {
+    pub async fn active_copies(&self, collection: &str) -> Result<(Option<bool>, bool)> {
         let shards = self.get(&format!("collections/{collection}/cluster")).await?;
         let is_active = |shard: &Value| shard["state"] == "Active";
         let others = shards["remote_shards"].as_array().context("it lists no shards")?;
-        Ok((is_active(&shards["local_shards"][0]), others.iter().all(is_active)))
+        Ok((shards["local_shards"].get(0).map(is_active), others.iter().all(is_active)))
     }
 }
 
@@ -161,7 +176,7 @@ impl Cluster {
         Ok(Observation {
             server: Server {
                 version: format!("{version:.40}"),
-                debug_build: false,
+                debug_build: first.about_itself().await?["app"]["features"]["debug"] == true,
                 settings: settings.map(|(name, value)| (name.into(), value.to_string())).into(),
             },
             members: self.names(count).into_iter().zip(roles).enumerate().map(member).collect(),

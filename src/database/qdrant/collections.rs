@@ -11,13 +11,13 @@ use tokio::time::sleep;
 
 use super::cluster::{Api, Cluster};
 use crate::database::conventions::{ClientCount, batches};
-use crate::database::{Endpoints, is_weakened};
+use crate::database::{Endpoints, is_weakened, text_of};
 use crate::model::foreign;
 use crate::workload::Store;
 
 /// Points in one request of a load or a readback.
 pub const BATCH: usize = 500;
-pub const PAUSE: Duration = Duration::from_millis(50);
+const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Collections {
     pub cluster: Cluster,
@@ -88,6 +88,8 @@ impl Collections {
         settings["shard_number"] = 1.into();
         settings["replication_factor"] = self.cluster.copies.into();
         settings["write_consistency_factor"] = self.cluster.write_consistency_factor().into();
+        // A node that is busy writing would otherwise ask another too.
+        settings["read_fan_out_factor"] = 0.into();
         admin.api.call::<bool>(Method::PUT, &admin.path, settings).await?;
         while !self.is_whole(&admin.api, namespace).await? {
             sleep(PAUSE).await;
@@ -101,10 +103,35 @@ impl Collections {
         Ok(())
     }
 
+    /// Until the optimisers of every copy rest, in a state that is good enough.
+    pub async fn wait_for_rest(
+        &self,
+        namespace: &str,
+        is_enough: impl Fn(&Value) -> bool,
+    ) -> Result<()> {
+        for node in 0..self.cluster.nodes.len() {
+            let node = self.on(node, namespace)?;
+            loop {
+                let state = node.api.get(&node.path).await?;
+                let optimisers = &state["optimizer_status"];
+                ensure!(
+                    optimisers == "ok",
+                    "the optimiser failed: {}",
+                    foreign(text_of(optimisers))
+                );
+                if state["status"] == "green" && is_enough(&state) {
+                    break;
+                }
+                sleep(PAUSE).await;
+            }
+        }
+        Ok(())
+    }
+
     async fn is_whole(&self, api: &Api, namespace: &str) -> Result<bool> {
         let (own, others) = api.active_copies(namespace).await?;
         // A user's cluster may have put the shard on another node.
-        Ok(others && (own || !self.cluster.is_ours()))
+        Ok(others && own.unwrap_or(!self.cluster.is_ours()))
     }
 
     /// Streams a copy's points. One that is in service has every acknowledged write.
@@ -117,8 +144,12 @@ impl Collections {
     ) -> Result<()> {
         let node = self.on(copy, namespace)?;
         let check = async || {
-            let is_own = !self.cluster.is_ours() || node.api.active_copies(namespace).await?.0;
-            ensure!(is_own, "the copy on {} is not in service", self.copies()[copy]);
+            // Each of our own nodes is read back, and of a user's only one.
+            let is_in_service = match self.cluster.is_ours() {
+                true => node.api.active_copies(namespace).await?.0 == Some(true),
+                false => self.is_whole(&node.api, namespace).await?,
+            };
+            ensure!(is_in_service, "{} reports a copy out of service", self.copies()[copy]);
             Ok(())
         };
         check().await?;

@@ -10,16 +10,20 @@ use crate::model::Family;
 /// An optimiser builds a segment's successor beside it.
 const BYTES_PER_BYTE: u64 = 3;
 
-/// `telemetry` is the node's own description, and sends nothing anywhere.
 pub async fn hazards(cluster: &Cluster, demand: &Demand<'_>) -> Result<Vec<String>> {
-    let node = cluster.api(0)?.get("telemetry?details_level=1").await?;
+    let node = cluster.api(0)?.about_itself().await?;
     let needed = demand.stored_bytes.saturating_mul(BYTES_PER_BYTE);
     Ok(too_much(&node, needed, demand.family == Family::Vector))
 }
 
-/// The node tells the size of its disk, and not what is free.
+/// The node tells the sizes of its host, or 0, and not what is free.
 fn too_much(node: &Value, needed: u64, is_in_memory: bool) -> Vec<String> {
-    let size = |name: &str| node["app"]["system"][name].as_u64().map(|kibibytes| kibibytes << 10);
+    let size = |name: &str| {
+        node["app"]["system"][name]
+            .as_u64()
+            .filter(|size| *size > 0)
+            .map(|kibibytes| kibibytes << 10)
+    };
     let held = node["memory"]["resident_bytes"].as_u64().unwrap_or(0);
     let memory = size("ram_size").filter(|_| is_in_memory).map(|all| all.saturating_sub(held) / 2);
     let all = [

@@ -56,6 +56,14 @@ impl Database for Qdrant {
         Cluster::at(endpoints)?.observe().await
     }
 
+    async fn settle(&self, site: &Endpoints) -> Result<()> {
+        let all = Collections::at(site)?;
+        for collection in all.cluster.api(0)?.collections().await? {
+            all.wait_for_rest(&collection, |_| true).await?;
+        }
+        Ok(())
+    }
+
     async fn hazards(&self, site: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {
         hazards::hazards(&Cluster::at(site)?, demand).await
     }

@@ -5,7 +5,7 @@ use async_trait::async_trait;
 
 use super::Qdrant;
 use super::cluster::{Cluster, peer_uri};
-use crate::database::{Endpoints, Stock, Topology, text_of};
+use crate::database::{Endpoints, Stock, Topology};
 use crate::model::Sizing;
 use crate::runtime::{Node, Slot};
 
@@ -43,6 +43,8 @@ impl Topology for Qdrant {
                 ("SERVICE__API_KEY", password.into()),
                 ("SERVICE__ENABLE_STATIC_CONTENT", "false".into()),
                 ("CLUSTER__ENABLED", (slots.len() > 1).to_string()),
+                // A peer's index build is one call, for which the default is a minute.
+                ("CLUSTER__GRPC_TIMEOUT_MS", "3600000".into()),
                 ("CLUSTER__P2P__PORT", slot.peer_port.to_string()),
             ];
             let mut environment =
@@ -67,10 +69,9 @@ impl Topology for Qdrant {
         cluster.observe().await?;
         for node in 0..cluster.nodes.len() {
             let api = cluster.api(node)?;
-            let all = api.get("collections").await?;
-            for collection in all["collections"].as_array().into_iter().flatten() {
-                let copies = api.active_copies(&text_of(&collection["name"])).await?;
-                ensure!(copies == (true, true), "a copy is not in service");
+            for collection in api.collections().await? {
+                let copies = api.active_copies(&collection).await?;
+                ensure!(copies == (Some(true), true), "a copy is not in service");
             }
         }
         Ok(())

@@ -1,14 +1,12 @@
 //! Vectors as points, with the category in the payload.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use reqwest::Method as Verb;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::sleep;
 
-use super::collections::{BATCH, Collection, Collections, PAUSE, Points};
-use crate::database::text_of;
-use crate::model::{Metric, Storage, Vectors, foreign};
+use super::collections::{BATCH, Collection, Collections, Points};
+use crate::model::{Metric, Storage, Vectors};
 use crate::workload::vector::*;
 
 pub struct QdrantVectorClient {
@@ -43,31 +41,6 @@ fn point(Item { id, category, vector }: &Item, metric: Metric) -> Result<String>
     let length = (metric == Metric::Cosine).then(|| length(vector));
     let payload = Payload { category: *category, length };
     Ok(serde_json::to_string(&VectorPoint { id: *id, vector: vector.clone(), payload })?)
-}
-
-impl Collections {
-    /// Until every copy has indexed all its vectors, and its optimisers rest.
-    async fn wait_for_index(&self, namespace: &str, items: u64) -> Result<()> {
-        for node in 0..self.cluster.nodes.len() {
-            let node = self.on(node, namespace)?;
-            loop {
-                let state = node.api.get(&node.path).await?;
-                let optimisers = &state["optimizer_status"];
-                ensure!(
-                    optimisers == "ok",
-                    "the optimiser failed: {}",
-                    foreign(text_of(optimisers))
-                );
-                if state["status"] == "green"
-                    && state["indexed_vectors_count"].as_u64() >= Some(items)
-                {
-                    break;
-                }
-                sleep(PAUSE).await;
-            }
-        }
-        Ok(())
-    }
 }
 
 impl VectorStore for Collections {
@@ -126,11 +99,17 @@ impl VectorStore for Collections {
             hnsw["full_scan_threshold"] = 10.into();
         }
         change(json!({ "hnsw_config": hnsw })).await?;
+        // A segment of under 1 KiB gets no index.
+        let is_indexed = |state: &Value| {
+            let count = |name: &str| state[name].as_u64().unwrap_or(0);
+            items.saturating_sub(count("indexed_vectors_count")) * search.vectors.bytes()
+                < 1024 * count("segments_count")
+        };
         change(threshold(1)).await?;
-        self.wait_for_index(namespace, items).await?;
+        self.wait_for_rest(namespace, is_indexed).await?;
         // The default again, or every few moved vectors would start a build.
         change(threshold(10_000)).await?;
-        self.wait_for_index(namespace, items).await
+        self.wait_for_rest(namespace, is_indexed).await
     }
 
     async fn connect(&self, namespace: &str, search: Search) -> Result<QdrantVectorClient> {
