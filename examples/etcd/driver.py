@@ -78,7 +78,7 @@ class Session:
             Etcd(node["host"], node["port"], "root", self.password).http.close()
         status = self.etcd.call("maintenance/status")
         members = self.etcd.call("cluster/member/list")["members"]
-        role = {status["leader"]: "primary"}
+        role = {status.get("leader"): "primary"}
         return {
             "version": status["version"],
             "members": [{"name": m["name"], "role": role.get(m["ID"], "follower")} for m in members],
@@ -157,7 +157,7 @@ class Handler(socketserver.StreamRequestHandler):
             request = json.loads(line)
             try:
                 answer = {"ok": self.answer(request)}
-            except (EtcdError, OSError, http.client.HTTPException) as error:
+            except (EtcdError, OSError, ValueError, http.client.HTTPException) as error:
                 answer = {"error": f"{type(error).__name__}: {error}", "happened": "maybe"}
             line = json.dumps({"seq": request["seq"], **answer}, separators=(",", ":")).encode()
             try:

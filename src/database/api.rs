@@ -176,7 +176,8 @@ pub trait Topology: Database {
 /// A database whose clients are in a program of the user's.
 #[async_trait(?Send)]
 pub trait Driven {
-    fn path(&self) -> &Path;
+    /// That of the file, without links.
+    fn folder(&self) -> &Path;
     fn hashes(&self) -> &TargetFile;
     /// Of the files that were hashed.
     fn stamps(&self) -> &Stamps;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use super::Database;
 use super::absent::ABSENT;
 use crate::image::Lock;
-use crate::model::{PlannedCell, SQLITE_ONLY, lookup};
+use crate::model::{PlannedCell, SQLITE_ONLY, TargetFile, lookup};
 
 /// The databases that dbassay can measure.
 pub struct Registry {
@@ -69,18 +69,29 @@ impl Registry {
         self.listed().any(|database| database.name() == name)
     }
 
-    /// A target file stays for as long as the program runs.
-    pub(crate) fn add_file(&self, target: impl Database + 'static) -> &dyn Database {
-        let target = Box::leak(Box::new(target));
-        self.files.borrow_mut().push(target);
-        target
+    /// A target file stays for as long as the program runs. A cell knows it by its hashes alone.
+    pub(crate) fn add_file(&self, target: impl Database + 'static) -> Result<&dyn Database> {
+        let file = target.driven().context("it is no target file")?;
+        let Some(same) = self.file(file.hashes()) else {
+            let target = Box::leak(Box::new(target));
+            self.files.borrow_mut().push(target);
+            return Ok(target);
+        };
+        ensure!(
+            same.driven().is_some_and(|same| same.folder() == file.folder()),
+            "another folder has the same files; name what differs between them in `files`"
+        );
+        Ok(same)
+    }
+
+    fn file(&self, hashes: &TargetFile) -> Option<&dyn Database> {
+        let files = self.files.borrow();
+        files.iter().copied().find(|file| file.driven().is_some_and(|of| of.hashes() == hashes))
     }
 
     pub(crate) fn of(&self, cell: &PlannedCell) -> Result<&dyn Database> {
         let Some(hashes) = &cell.target_file else { return self.named(cell.database()) };
-        let files = self.files.borrow();
-        let found = files.iter().find(|file| file.driven().is_some_and(|of| of.hashes() == hashes));
-        found.copied().context("its target file was not given")
+        self.file(hashes).context("its target file was not given")
     }
 
     pub(crate) fn named(&self, name: &str) -> Result<&dyn Database> {

@@ -13,7 +13,7 @@ use crate::database::Endpoints;
 use crate::judge::check_replication;
 use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
 use crate::runtime::{Runtime, node_name};
-use crate::workload::Record;
+use crate::workload::{Record, shape};
 
 const UNREPLICATED: &str =
     "a write was acknowledged while both followers were frozen, so replication is asynchronous";
@@ -32,6 +32,9 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
     }
     let is_due = deployed.run.setup.tries_messages && record.earlier_cells.is_empty();
     if let Some(file) = deployed.database.driven().filter(|_| is_due) {
+        // The preflight lets a server pass that it could not ask.
+        let case = &deployed.cell.cases[0].parameters;
+        deployed.room_for(case, case, &shape(record.cell.family, case)?).await?;
         let first = deployed.new_namespace();
         let second = deployed.claim(format!("{first}0"));
         deployed.step(file.try_messages(deployed.endpoints, [&first, &second])).await?;

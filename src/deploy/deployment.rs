@@ -223,11 +223,7 @@ impl Deployment {
     }
 
     fn without_secret(&self, text: String) -> String {
-        match &self.started {
-            Some((Endpoints::Nodes { password, .. }, _)) => text.replace(password, "[password]"),
-            Some((Endpoints::Url(url), _)) => text.replace(url.trim(), "[url]"),
-            _ => text,
-        }
+        self.started.iter().fold(text, |text, (site, _)| site.without_secrets(&text))
     }
 
     pub async fn logs(&self) -> Vec<String> {
@@ -256,7 +252,7 @@ impl Deployment {
 
     pub async fn remove(mut self, progress: &Progress) -> Result<()> {
         progress.enter(Phase::Cleanup, 0, None);
-        let borrowed = self.remove_borrowed().await;
+        let borrowed = self.clear_users_server().await;
         let driver = self.driver.as_ref().map_or(Ok(()), |driver| driver.remove());
         let nodes = match &mut self.runtime {
             Some(runtime) => runtime.remove().await,
@@ -269,7 +265,7 @@ impl Deployment {
         borrowed.and(driver).and(nodes).and(scratch)
     }
 
-    async fn remove_borrowed(&mut self) -> Result<()> {
+    async fn clear_users_server(&mut self) -> Result<()> {
         let Some(workload) = self.workload.take() else { return Ok(()) };
         let namespaces = self.borrowed_namespaces.take();
         // It may have died or hung, or still be writing what the run has given up on.

@@ -13,7 +13,7 @@ use super::stamps::Stamps;
 const MOST_FILES: usize = 200_000;
 
 /// A link to a file counts with that file's content, which is what runs. So does a linked `bin`.
-pub fn hash_tree(root: &Path) -> Result<(String, Stamps)> {
+pub fn hash_tree(root: &Path, left_out: &[&str]) -> Result<(String, Stamps)> {
     let mut listing = Vec::new();
     let mut stamps = Stamps::default();
     stamps.add(root);
@@ -22,7 +22,10 @@ pub fn hash_tree(root: &Path) -> Result<(String, Stamps)> {
         return Ok((sha256_of_file(root)?, stamps));
     }
     let bin = Some(root.join("bin")).filter(|bin| bin.is_symlink() && bin.is_dir());
-    let walk = |folder: &Path| WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+    let walk = |folder: &Path| {
+        let entries = WalkDir::new(folder).min_depth(1).sort_by_file_name().into_iter();
+        entries.filter_entry(|entry| left_out.iter().all(|name| entry.file_name() != *name))
+    };
     for entry in walk(root).chain(bin.as_deref().into_iter().flat_map(walk)) {
         ensure!(listing.len() < MOST_FILES, "it holds more than {MOST_FILES} files");
         let path = entry?.into_path();
@@ -49,7 +52,7 @@ mod tests {
         let hash = |name: &str, content: &str| {
             let root = tempfile::tempdir().unwrap();
             fs::write(root.path().join(name), content).unwrap();
-            hash_tree(root.path()).unwrap().0
+            hash_tree(root.path(), &[]).unwrap().0
         };
         assert_eq!(hash("a", "1"), hash("a", "1"));
         assert!(hash("a", "1") != hash("a", "2") && hash("a", "1") != hash("b", "1"));
@@ -58,7 +61,7 @@ mod tests {
         std::os::unix::fs::symlink(real.path(), root.path().join("bin")).unwrap();
         let [before, after] = ["1", "2"].map(|content| {
             fs::write(real.path().join("server"), content).unwrap();
-            hash_tree(root.path()).unwrap().0
+            hash_tree(root.path(), &[]).unwrap().0
         });
         assert_ne!(before, after);
     }
@@ -68,7 +71,7 @@ mod tests {
         let root = tempfile::tempdir().unwrap();
         let [bin, output] = ["bin", "results/run"].map(|name| root.path().join(name));
         fs::create_dir(&bin).unwrap();
-        let (_, stamps) = hash_tree(root.path()).unwrap();
+        let (_, stamps) = hash_tree(root.path(), &[]).unwrap();
         // Longer than a tick of the clock that dates files.
         std::thread::sleep(std::time::Duration::from_millis(20));
         fs::create_dir_all(&output).unwrap();

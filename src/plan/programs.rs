@@ -31,7 +31,7 @@ impl Programs {
         // A store path needs the others that it refers to.
         let store_path = root.starts_with(NIX_STORE).then(|| root.display().to_string());
         let mount = if store_path.is_some() { NIX_STORE.into() } else { root.clone() };
-        let (sha256, stamps) = hash_tree(&root)?;
+        let (sha256, stamps) = hash_tree(&root, &[])?;
         Ok(Programs { mount, bin, sha256, store_path, stamps })
     }
 }

@@ -92,8 +92,7 @@ impl<'a> Setup<'a> {
     fn take_source(&mut self, cell: &mut PlannedCell) -> Result<()> {
         let database = self.registry.of(cell)?;
         if let Some(file) = database.driven() {
-            self.target_folders
-                .extend(std::path::absolute(file.path())?.parent().map(PathBuf::from));
+            self.target_folders.push(file.folder().into());
         }
         let source = self.sources.entry(cell.target.clone()).or_default();
         if *source == Source::default() && cell.gap.is_none() {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::Access;
 use serde_json::json;
 use toml::Value;
 
@@ -42,9 +43,9 @@ struct File {
 pub fn read_target<'a>(path: &Path, registry: &'a Registry) -> Result<&'a dyn Database> {
     let target = File::read(path).and_then(|file| {
         ensure!(!registry.is_taken(&file.name), "{} is built in; choose another `name`", file.name);
-        file.target(path)
+        registry.add_file(file.target(path)?)
     });
-    Ok(registry.add_file(target.with_context(|| cannot_use(path))?))
+    target.with_context(|| cannot_use(path))
 }
 
 pub fn read_packages(path: &Path) -> Result<Vec<String>> {
@@ -92,7 +93,7 @@ impl File {
             lacks: table("lacks", &LACKS.map(|(key, _)| key))?.unwrap_or_default(),
             server: table("server", &server_keys)?,
             cluster: table("cluster", &["elects", "arguments", "join"])?,
-            folder: std::path::absolute(path)?.with_file_name(""),
+            folder: std::path::absolute(path)?.with_file_name("").canonicalize()?,
         })
     }
 
@@ -102,24 +103,32 @@ impl File {
         let (command, driver_sha256) = self.driver(&mut stamps).context("[driver]")?;
         let server = self.server.as_ref().map(|keys| self.server(keys, path, &mut stamps));
         let (server, server_sha256) = server.transpose().context("[server]")?.unzip();
-        let tables = [
-            Some(&self.driver),
-            Some(&self.families),
-            Some(&self.lacks),
-            self.server.as_ref(),
-            self.cluster.as_ref(),
-        ];
-        let said = json!([self.name, tables.map(|keys| keys.map(|keys| &keys.0))]);
+        let (families, lacks) =
+            (self.families().context("[families]")?, self.lacks().context("[lacks]")?);
+        let image = self.server.as_ref().map(|keys| keys.text("image")).transpose()?;
+        let nodes = server.as_ref().map(|server| (&server.template, server.elects));
+        let lacked =
+            Vec::from_iter(LACKS.map(|(_, feature)| {
+                lacks.iter().find(|lack| lack.0 == feature).map(|lack| lack.1)
+            }));
+        let said = json!([
+            self.name,
+            self.driver.words("command")?,
+            families,
+            lacked,
+            image,
+            nodes,
+            self.cluster.is_some()
+        ]);
         Ok(Target {
             hashes: TargetFile {
                 sha256: sha256(said.to_string().as_bytes()),
                 driver_sha256,
                 server_sha256: server_sha256.flatten(),
             },
-            families: self.families().context("[families]")?,
-            lacks: self.lacks().context("[lacks]")?.leak(),
+            families,
+            lacks: lacks.leak(),
             name: self.name.leak(),
-            path: path.into(),
             stamps,
             command,
             server,
@@ -149,15 +158,27 @@ impl File {
         );
         let is_here = program.contains('/') || self.folder.join(program).is_file();
         let program = if is_here { self.folder.join(program) } else { program.into() };
-        ensure!(!is_here || program.is_file(), "{} does not exist", one_line(&words[0]));
+        let is_runnable = rustix::fs::access(&program, Access::EXEC_OK).is_ok();
+        ensure!(
+            !is_here || is_runnable,
+            "{} does not exist, or is not executable",
+            one_line(&words[0])
+        );
         let command =
             DriverCommand { program, arguments: arguments.into(), folder: self.folder.clone() };
         Ok((command, sha256(&serde_json::to_vec(&hashes)?)))
     }
 
     fn hash(&self, name: &str, stamps: &mut Stamps) -> Result<String> {
-        let (hash, more) = hash_tree(&self.folder.join(name))
-            .with_context(|| format!("cannot read {}", one_line(name)))?;
+        let cannot_read = || format!("cannot read {}", one_line(name));
+        let path = self.folder.join(name);
+        ensure!(
+            !self.folder.starts_with(path.canonicalize().with_context(cannot_read)?),
+            "{} holds the target file, and so perhaps results; name a folder of its own",
+            one_line(name)
+        );
+        // Python leaves these wherever it has run.
+        let (hash, more) = hash_tree(&path, &["__pycache__"]).with_context(cannot_read)?;
         stamps.extend(more);
         Ok(hash)
     }

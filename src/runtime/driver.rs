@@ -25,6 +25,7 @@ use crate::model::INVENTORY;
 const KEPT_BYTES: usize = 8 << 10;
 /// Of a socket's path, as Linux has it.
 const LONGEST_PATH: usize = 107;
+const SOCKET: &str = "DBASSAY_SOCKET";
 const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
@@ -89,9 +90,7 @@ impl Driver {
         let began = Instant::now();
         while UnixStream::connect(&self.socket).await.is_err() {
             if began.elapsed() > limit {
-                self.stop(&format!(
-                    "the driver did not listen on $DBASSAY_SOCKET within {limit:?}"
-                ));
+                self.stop(&format!("the driver did not listen on ${SOCKET} within {limit:?}"));
             }
             if let Some(how) = self.ended() {
                 bail!(how);
@@ -107,7 +106,9 @@ impl Driver {
         let (mut printed, printing) = io::pipe()?;
         let DriverCommand { program, arguments, folder } = &self.command;
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env("DBASSAY_SOCKET", &self.socket);
+        command.args(arguments).current_dir(folder).env(SOCKET, &self.socket);
+        // Or Python would change the folders that were hashed.
+        command.env("PYTHONDONTWRITEBYTECODE", "1");
         command.stdin(Stdio::null()).stdout(printing.try_clone()?).stderr(printing);
         // Ctrl-C must reach the runner alone, which needs the driver to clean up.
         let child = match command.process_group(0).spawn() {
@@ -165,8 +166,8 @@ impl Driver {
     fn end(&self, cause: Option<&str>) {
         let mut life = locked(&self.life);
         let Life::Running { child, process, reader } = &mut *life else { return };
-        // The tree has those that left the group, and the group those whose parent has died.
-        let tree = process.tree();
+        // Each way finds some that the others miss.
+        let tree = [process.tree(), Process::with_variable(SOCKET, &self.socket)].concat();
         let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
         tree.iter().for_each(|process| process.signal(Signal::KILL));
         let status = child.wait().map_or("unknown status".into(), |status| status.to_string());

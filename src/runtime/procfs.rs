@@ -39,6 +39,11 @@ fn stat(id: i32) -> Option<Stat> {
     })
 }
 
+fn all_stats() -> impl Iterator<Item = Stat> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| stat(entry.file_name().to_str()?.parse().ok()?))
+}
+
 /// The value after `name:` in a file such as `/proc/meminfo`.
 pub fn field(path: &str, name: &str) -> Option<String> {
     let text = fs::read_to_string(path).ok()?;
@@ -66,6 +71,16 @@ impl Process {
         stat(id).map(|stat| stat.process)
     }
 
+    /// Those that were started with it in their environment.
+    pub fn with_variable(name: &str, value: &Path) -> Vec<Process> {
+        let wanted = [name.as_bytes(), b"=", value.as_os_str().as_encoded_bytes()].concat();
+        let has_it = |process: &Process| {
+            let all = fs::read(format!("/proc/{}/environ", process.id)).unwrap_or_default();
+            all.split(|byte| *byte == 0).any(|variable| variable == wanted)
+        };
+        all_stats().map(|stat| stat.process).filter(has_it).collect()
+    }
+
     pub fn is_alive(self) -> bool {
         stat(self.id).is_some_and(|stat| stat.process == self && !stat.zombie)
     }
@@ -80,9 +95,7 @@ impl Process {
 
     /// This process and its descendants. A process group would miss those that call `setsid`.
     pub fn tree(self) -> Vec<Process> {
-        let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-        let all: Vec<Stat> =
-            entries.filter_map(|e| stat(e.file_name().to_str()?.parse().ok()?)).collect();
+        let all: Vec<Stat> = all_stats().collect();
         let mut tree: Vec<Process> = self.is_alive().then_some(self).into_iter().collect();
         let mut next = 0;
         while let Some(&Process { id, .. }) = tree.get(next) {

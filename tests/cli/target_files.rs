@@ -31,6 +31,8 @@ fn the_hashes_follow_what_the_files_say_and_not_how_they_were_saved() {
     }
     sandbox.edit(FILE, r#"name = "etcd""#, r#"NAME = " Etcd ""#);
     sandbox.edit(FILE, "[cluster]", "[Cluster]");
+    sandbox.edit(FILE, "protocol = 1", "protocol = '1'");
+    sandbox.edit(FILE, r#"["python3", "driver.py"]"#, "'python3  driver.py'");
     assert_eq!(hashes(&sandbox), clean);
 
     for (name, old, new, field) in [
@@ -53,6 +55,8 @@ fn a_wrong_file_is_refused_with_its_cause() {
         (FILE, "\"etcd\"\n", "\"postgres\"\n", "postgres is built in"),
         (FILE, "\"etcd\"\n", "\"../etcd\"\n", "begins with a letter"),
         (FILE, "protocol = 1", "protocol = 2", "speaks protocol 1, and not 2"),
+        (FILE, "protocol = 1", "protocol = 1\nfiles = '.'", "a folder of its own"),
+        (FILE, "\"python3\", ", "", "not executable"),
         (FILE, "driver.py", "gone.py", "names no file"),
         (FILE, "doc =", "query =", "`query` needs `doc`"),
         (FILE, "doc =", "graph =", "the quorum control writes documents"),
@@ -96,8 +100,9 @@ fn what_a_file_does_not_have_is_a_gap() {
 fn two_files_of_one_name_are_two_contenders_and_a_plan_finds_a_file_beside_itself() {
     let sandbox = sandbox();
     sandbox.copy(&sandbox.path("etcd"), "private");
-    sandbox.edit("private/target.toml", "cost=4", "cost=5");
     let versus = "versus -L place etcd,private {place}/target.toml";
+    sandbox.run(versus).expect(2, "name what differs");
+    sandbox.edit("private/target.toml", "cost=4", "cost=5");
     let cells = planned(&sandbox, versus);
     assert_eq!([&cells[0]["target"], &cells[1]["target"]], ["etcd-1", "etcd-2"]);
     assert_ne!(cells[0]["target_file"], cells[1]["target_file"]);

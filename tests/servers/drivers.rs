@@ -134,6 +134,15 @@ fn a_dead_driver_is_started_again_to_clear_a_users_server() {
 }
 
 #[test]
+fn check_writes_nothing_to_a_server_whose_hazards_are_unknown_and_repeats_no_url() {
+    let sandbox = sandbox();
+    fs::create_dir(sandbox.path("driven/hunter2")).unwrap();
+    let finished = with_trick(&sandbox, "cannot-tell", &format!("check {FILE} --url ./hunter2"));
+    assert!(!finished.expect(1, "no way to [url]").text.contains("hunter2"));
+    assert_eq!(fs::metadata(sandbox.path("driven/hunter2/db")).unwrap().len(), 0);
+}
+
+#[test]
 fn check_says_what_to_mend_next() {
     let sandbox = sandbox();
     let check = |trick| with_trick(&sandbox, trick, &format!("check {FILE}"));
@@ -145,6 +154,8 @@ fn check_says_what_to_mend_next() {
         .expect(1, "wanted: 1, the count of documents replaced");
     check("removes-neighbours").expect(1, "since another namespace was written to and removed");
     check("scans-forever").expect(1, "would never end");
+    check("repeats").expect(1, "would never end");
+    check("has-followers").expect(1, "one member for a `folder`");
     check("shape").expect(1, "Mend this next: the case");
     sandbox
         .run(&format!("check {FILE}"))

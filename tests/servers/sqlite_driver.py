@@ -56,9 +56,11 @@ class Handler(socketserver.StreamRequestHandler):
             case "", "connect":
                 self.db = sqlite3.connect(f"{r['folder'] or r['url']}/db", timeout=30, isolation_level=None)
                 self.db.execute("PRAGMA synchronous = off")
-                self.table = r["namespace"] or ""
+                self.table, self.url = r["namespace"] or "", r["url"]
             case "", "describe":
                 members = [{"name": "file", "role": "primary"}]
+                if TRICK == "has-followers":
+                    members.append({"name": "other", "role": "follower"})
                 return {
                     "version": sqlite3.sqlite_version,
                     "members": members,
@@ -79,7 +81,9 @@ class Handler(socketserver.StreamRequestHandler):
                     self.insert(family, item)
             case _, "scan":
                 done = r["cursor"] or 0
-                rows = self.sql("SELECT * FROM @ LIMIT ? OFFSET ?", PAGE, done).fetchall()
+                rows = self.sql(
+                    "SELECT * FROM @ LIMIT ? OFFSET ?", PAGE, 0 if TRICK == "repeats" else done
+                ).fetchall()
                 items = [dict(zip(COLUMNS[family], map(loaded, row))) for row in rows]
                 return {
                     "items": items,
@@ -155,6 +159,8 @@ class Handler(socketserver.StreamRequestHandler):
         for asked in self.rfile:
             request = json.loads(asked)
             line = json.dumps({"seq": request["seq"], "ok": self.answer(request)}) + "\n"
+            if TRICK == "cannot-tell" and request["op"] == "hazards":
+                line = json.dumps({"seq": request["seq"], "error": f"no way to {self.url}"}) + "\n"
             if "EXCHANGES" in os.environ:
                 with open(f"{os.environ['EXCHANGES']}/{request['op']}-{threading.get_ident()}", "w") as last:
                     last.write(asked.decode() + line)
@@ -166,7 +172,7 @@ class Handler(socketserver.StreamRequestHandler):
 if TRICK:
     # One that is lost to its parent, and one that leaves the group.
     subprocess.run("sleep 600 &", shell=True, check=True)
-    subprocess.Popen(["sleep", "600"], start_new_session=TRICK != "dies" and TRICK != "never-listens")
+    subprocess.Popen(["sleep", "600"], start_new_session=True)
 if TRICK == "never-listens":
     sys.exit("no module named mydb")
 socketserver.ThreadingUnixStreamServer(os.environ["DBASSAY_SOCKET"], Handler).serve_forever()

@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail};
-use serde::de::{DeserializeOwned, IgnoredAny};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 
 use super::protocol::{Happening, LONGEST_LINE, Numbered, Request};
+use crate::database::Endpoints;
 use crate::measure::{Client, Purpose};
 use crate::model::foreign;
 use crate::runtime::Driver;
@@ -22,6 +23,8 @@ const BOM: &[u8] = "\u{feff}".as_bytes();
 
 pub struct Connection {
     driver: Arc<Driver>,
+    /// For keeping its secrets out of errors.
+    site: Option<Endpoints>,
     stream: BufReader<UnixStream>,
     seq: u64,
     /// Whether the caller gave up on the last request, as the quorum control does.
@@ -45,15 +48,23 @@ fn even_null<'de, D: Deserializer<'de>>(json: D) -> Result<Option<&'de RawValue>
 }
 
 impl Connection {
-    pub async fn open(driver: &Arc<Driver>) -> Result<Connection> {
+    pub async fn open(driver: &Arc<Driver>, site: Option<Endpoints>) -> Result<Connection> {
         let stream = BufReader::new(driver.connect().await?);
         let (sent, received) = Default::default();
-        Ok(Connection { driver: driver.clone(), stream, seq: 0, is_owed: false, sent, received })
+        Ok(Connection {
+            driver: driver.clone(),
+            site,
+            stream,
+            seq: 0,
+            is_owed: false,
+            sent,
+            received,
+        })
     }
 
-    /// For a request whose answer says nothing.
+    /// For a request whose answer is null.
     pub async fn tell(&mut self, request: &Request<'_>) -> Result<()> {
-        self.ask::<IgnoredAny>(request).await.map(drop)
+        self.ask(request).await
     }
 
     pub async fn ask<T: DeserializeOwned>(&mut self, request: &Request<'_>) -> Result<T> {
@@ -74,7 +85,7 @@ impl Connection {
         serde_json::from_str(value.get()).map_err(|error| {
             self.breach(
                 request,
-                format!("a value of another shape: {}", foreign(format!("{error:.300}"))),
+                format!("a value of another shape: {}", self.quote(&error.to_string(), 300)),
             )
         })
     }
@@ -96,11 +107,11 @@ impl Connection {
     fn value(&self, request: &Request) -> Result<&RawValue> {
         let line = self.received.strip_prefix(BOM).unwrap_or(&self.received);
         let rubbish = |why: String| {
-            let start = format!("{:.100}", String::from_utf8_lossy(line).trim_end());
-            self.breach(request, format!("a line that is no answer ({why}): {}", foreign(start)))
+            let start = self.quote(String::from_utf8_lossy(line).trim_end(), 100);
+            self.breach(request, format!("a line that is no answer ({why}): {start}"))
         };
         let Answer { seq, ok, error, happened } = serde_json::from_slice(line)
-            .map_err(|error| rubbish(foreign(format!("{:.200}", error.to_string()))))?;
+            .map_err(|error| rubbish(self.quote(&error.to_string(), 200)))?;
         if seq > self.seq || seq == 0 {
             return Err(rubbish(format!("the request's `seq` was {}", self.seq)));
         }
@@ -112,12 +123,16 @@ impl Connection {
         match (ok, error) {
             (Some(value), None) => Ok(value),
             (None, Some(error)) => {
-                let failed =
-                    anyhow!("`{}` failed: {}", request.op(), foreign(format!("{error:.500}")));
+                let failed = anyhow!("`{}` failed: {}", request.op(), self.quote(&error, 500));
                 Err(if happened == Some(Happening::No) { failed.context(NoEffect) } else { failed })
             }
             _ => Err(rubbish("it needs either `ok` or `error`".into())),
         }
+    }
+
+    fn quote(&self, text: &str, length: usize) -> String {
+        let text = self.site.as_ref().map_or(text.into(), |site| site.without_secrets(text));
+        foreign(format!("{text:.length$}"))
     }
 
     fn breach(&self, request: &Request, what: String) -> Error {

@@ -158,7 +158,7 @@ impl Trier<'_> {
             }),
         };
         for request in [&init, &load] {
-            self.expect_like(request, Value::Null, |_| Value::Null, "").await?;
+            self.expect(request, Value::Null, "once it is done").await?;
         }
         Ok((scan, serde_json::to_value(&load)?["items"].take()))
     }

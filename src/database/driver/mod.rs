@@ -12,7 +12,7 @@ mod template;
 mod vectors;
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -43,7 +43,6 @@ const MOST_SETTINGS: usize = 200;
 /// A target file, read.
 pub struct Target {
     pub name: &'static str,
-    pub path: PathBuf,
     pub hashes: TargetFile,
     pub stamps: Stamps,
     pub command: DriverCommand,
@@ -122,6 +121,10 @@ impl Database for Target {
             settings.len() <= MOST_SETTINGS && members.len() <= MOST_SETTINGS,
             "`describe` may give {MOST_SETTINGS} settings, and as many members"
         );
+        ensure!(
+            members.len() == 1 || !matches!(site, Endpoints::Folder(_)),
+            "`describe` must list one member for a `folder`"
+        );
         members.sort_by(|a, b| (a.role, &a.name).cmp(&(b.role, &b.name)));
         let mut links = Vec::from_iter(members.iter().map(|member| member.name.clone()));
         links.sort();
@@ -138,7 +141,10 @@ impl Database for Target {
                 .zip(&mut members)
                 .for_each(|(copy, of)| of.name = anonymous_name(copy, "follower"));
         }
-        let short = |text: &str| format!("{:.300}", one_line(text));
+        let folder = self.folder().display().to_string();
+        let short = |text: &str| {
+            format!("{:.300}", one_line(&site.without_secrets(text).replace(&folder, "[folder]")))
+        };
         let settings = settings.iter().map(|(name, value)| (short(name), short(&text_of(value))));
         Ok(Observation {
             server: Server {
@@ -226,8 +232,8 @@ impl Topology for Target {
 
 #[async_trait(?Send)]
 impl Driven for Target {
-    fn path(&self) -> &Path {
-        &self.path
+    fn folder(&self) -> &Path {
+        &self.command.folder
     }
 
     fn hashes(&self) -> &TargetFile {
@@ -247,7 +253,7 @@ impl Driven for Target {
     async fn pings(&self, at: &Trial) -> Result<ClientPool> {
         let driver = self.link.driver()?;
         let open = async move |_: &Trial| {
-            let mut connection = Connection::open(&driver).await?;
+            let mut connection = Connection::open(&driver, None).await?;
             connection.greet(&Request::Ping, operation_timeout()).await.map(|()| connection)
         };
         at.connect(false, open).await

@@ -1,8 +1,10 @@
 //! What all families share: where a connection goes, loading in batches and scanning in pages.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, Weak};
 
 use anyhow::{Context, Result, ensure};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
@@ -10,6 +12,7 @@ use super::connection::Connection;
 use super::protocol::{Address, Page, Request, Scan, Site};
 use crate::database::Endpoints;
 use crate::database::conventions::{ClientCount, batches, operation_timeout, server_names};
+use crate::image::sha256;
 use crate::model::Storage;
 use crate::runtime::{Driver, Slot};
 use crate::workload::Store;
@@ -28,10 +31,9 @@ pub struct Link {
 pub struct DriverStore {
     driver: Arc<Driver>,
     link: Arc<Link>,
+    endpoints: Endpoints,
     site: Site,
     copies: Vec<String>,
-    /// Under a fault the run says which node each client talks to.
-    follows_leader: bool,
     pub storage: Storage,
     clients: ClientCount,
 }
@@ -77,9 +79,9 @@ impl DriverStore {
         Ok(DriverStore {
             driver: link.driver()?,
             link: link.clone(),
+            endpoints: endpoints.clone(),
             site,
             copies: server_names(endpoints, 1, "follower"),
-            follows_leader: matches!(endpoints, Endpoints::Nodes { under_fault: false, .. }),
             storage: Storage::served(form, &["the driver's choice"])
                 .with_note("the round trips are those to the driver, whose own are not seen"),
             clients: ClientCount::default(),
@@ -88,7 +90,7 @@ impl DriverStore {
 
     /// To one of the copies.
     pub async fn open(&self, namespace: Option<&str>, copy: usize) -> Result<Connection> {
-        let mut connection = Connection::open(&self.driver).await?;
+        let mut connection = Connection::open(&self.driver, Some(self.endpoints.clone())).await?;
         let connect =
             Request::Connect { namespace, node: self.site.nodes.get(copy), site: &self.site };
         connection.greet(&connect, operation_timeout()).await?;
@@ -98,7 +100,9 @@ impl DriverStore {
     /// To the node that takes writes.
     pub async fn admin(&self, namespace: &str) -> Result<Connection> {
         let leader = self.link.leader.lock().expect("no holder can panic").clone();
-        let copy = self.copies.iter().position(|name| self.follows_leader && *name == leader);
+        // Under a fault the run says which node each client talks to.
+        let follows_leader = matches!(self.endpoints, Endpoints::Nodes { under_fault: false, .. });
+        let copy = self.copies.iter().position(|name| follows_leader && *name == leader);
         self.open(Some(namespace), copy.unwrap_or(0)).await
     }
 
@@ -125,7 +129,7 @@ impl DriverStore {
         Ok(())
     }
 
-    pub async fn each<T: DeserializeOwned>(
+    pub async fn each<T: DeserializeOwned + Serialize>(
         &self,
         namespace: &str,
         copy: usize,
@@ -134,17 +138,20 @@ impl DriverStore {
         mut visit: impl FnMut(T),
     ) -> Result<()> {
         let mut connection = self.open(Some(namespace), copy).await?;
+        let mut firsts = HashSet::new();
         let mut cursor = Value::Null;
         loop {
             let request = scan(Scan { cursor: &cursor, catch_up });
-            let Page { items, next } = connection.ask(&request).await?;
+            let Page::<T> { items, next } = connection.ask(&request).await?;
+            let first = items.first().map(serde_json::to_vec).transpose()?;
+            let is_new = first.is_none_or(|first| firsts.insert(sha256(&first)));
             items.into_iter().for_each(&mut visit);
             if next.is_null() {
                 return Ok(());
             }
             ensure!(
-                next != cursor,
-                "`{}` gave its own cursor as `next`, and would never end",
+                is_new && next != cursor,
+                "`{}` gave a page or a cursor again, and would never end",
                 request.op()
             );
             cursor = next;

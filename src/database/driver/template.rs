@@ -20,7 +20,7 @@ const PLACEHOLDERS: [&str; 12] = [
     "first",
 ];
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize)]
 pub struct NodeTemplate {
     pub program: &'static str,
     pub arguments: Vec<String>,
@@ -70,7 +70,7 @@ impl NodeTemplate {
     }
 
     pub fn uses_memory(&self) -> bool {
-        self.texts().any(|text| text.to_lowercase().contains("{memory_mb}"))
+        self.texts().chain([&self.peer]).any(|text| text.to_lowercase().contains("{memory_mb}"))
     }
 
     pub fn nodes(&self, slots: &[Slot], password: &str, memory_mb: &str) -> Vec<Node> {
