@@ -8,7 +8,6 @@ use super::target_file::read_target;
 use super::values::is_toml;
 use crate::database::{Database, Registry, Settings};
 
-const LONGEST_NAME: usize = 60;
 /// What else people call the targets.
 const ALIASES: [(&str, &str); 10] = [
     ("postgresql", "postgres"),
@@ -65,19 +64,4 @@ impl<'a> Contender<'a> {
         let name = format!("{}{suffix}", database.name());
         Contender { name, database, version, settings: Settings::new(), setup: None }
     }
-}
-
-/// A target's name is also that of its folder, beside the run's own files.
-pub fn check_name(name: &str) -> Result<()> {
-    let lower = name.to_lowercase();
-    let is_taken = ["images", "scripts", "progress"].contains(&lower.as_str())
-        || [".json", ".sig", ".pub", ".next"].iter().any(|end| lower.ends_with(end));
-    ensure!(
-        name.len() <= LONGEST_NAME
-            && name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_alphanumeric() || " @._=+-".contains(c)),
-        "a name begins with a letter or a digit, and has up to {LONGEST_NAME} of those, spaces and @._=+-"
-    );
-    ensure!(!is_taken, "a run has a file of its own with a name like {name}");
-    Ok(())
 }

@@ -6,8 +6,9 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 
 use super::argument::{Argument, Parsed};
-use super::contender::{Contender, check_name};
+use super::contender::Contender;
 use super::sources::Sources;
+use super::values::check_name;
 use crate::database::Registry;
 use crate::model::{INVENTORY, List, namesake_of};
 

@@ -7,10 +7,9 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 
 use super::cases::is_custom;
 use super::cells::{check_company, distinct, planned};
-use super::contender::check_name;
 use super::stock::stock_gap;
 use super::target_file::read_target;
-use super::values::is_file_case;
+use super::values::{check_name, is_file_case};
 use super::{custom, settings, user_work, vectors};
 use crate::database::Registry;
 use crate::model::*;

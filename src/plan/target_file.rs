@@ -8,9 +8,8 @@ use rustix::fs::Access;
 use serde_json::json;
 use toml::Value;
 
-use super::contender::check_name;
 use super::keys::Keys;
-use super::values::{from_toml, read_text};
+use super::values::{check_name, from_toml, read_text};
 use crate::database::driver::{FAMILIES, NodeTemplate, Target, TargetServer, VERSION};
 use crate::database::{Database, Registry, Stock};
 use crate::evidence::read_small;

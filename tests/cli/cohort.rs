@@ -332,7 +332,7 @@ fn a_database_that_cannot_run_is_a_signed_gap_which_the_site_shows() {
     for job in jobs {
         sandbox.run(&format!("{OPTIONS} --job {job} --output {job}")).expect(0, "no package has");
     }
-    aggregate(&sandbox, &jobs.join(" ")).expect(0, "5 not-implemented");
+    aggregate(&sandbox, &jobs.join(" ")).expect(0, "2 qualified, 2 unavailable, 2 not-implemented");
     sandbox.run("report cohort --output site").expect(0, "index.html");
     let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
     assert!(
