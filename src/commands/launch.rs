@@ -183,7 +183,7 @@ fn check_placing(
     let needs_docker = setup.has_image() || !setup.options.engines.is_empty();
     ensure!(
         runtime != RuntimeChoice::Process || !needs_docker,
-        "--image and --engine need Docker, not local processes"
+        "an image and --engine need Docker, not local processes"
     );
     Ok(())
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use tokio::time::timeout;
 
 use super::conventions::operation_timeout;
+use super::driver::FAMILIES;
 use super::{Database, Endpoints, Opener, Support};
 use crate::model::{Cell, Family, FaultKind, Gap, Parameters, PlannedCell, Status};
 use crate::runtime::Network;
@@ -152,6 +153,9 @@ fn feature_gap(database: &dyn Database, feature: Feature) -> Option<Gap> {
 
 fn no_adapter(database: &dyn Database, family: Family) -> Gap {
     let reason = match database.driven() {
+        Some(_) if !FAMILIES.contains(&family) => {
+            format!("the protocol of drivers has no {family}")
+        }
         Some(_) => format!("the driver of {} has no {family}", database.name()),
         None => format!("dbassay has no {family} adapter for {}", database.name()),
     };

@@ -90,10 +90,11 @@ fn what_a_file_does_not_have_is_a_gap() {
     let sandbox = sandbox();
     sandbox.edit(FILE, "[cluster]\nelects = true", "[lacks]\nexact = 'it needs an index'");
     sandbox.edit(FILE, "doc =", "vector = 'points'\ndoc =");
-    let cells = planned(&sandbox, &format!("--cell vector,graph,doc/rf3 --target {FILE}"));
+    let cells = planned(&sandbox, &format!("--cell vector,graph,doc/rf3,queue --target {FILE}"));
     assert_eq!(cells[0]["cases"][0]["gap"]["reason"], "it needs an index");
     assert_eq!(cells[1]["gap"]["reason"], "the driver of etcd has no graph");
-    assert_eq!(cells[2]["gap"]["reason"], "its target file has no [cluster]");
+    assert_eq!(cells[3]["gap"]["reason"], "its target file has no [cluster]");
+    assert_eq!(cells[2]["gap"]["reason"], "the protocol of drivers has no queue");
 }
 
 #[test]

@@ -19,7 +19,7 @@ impl DriverStore {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         let each = |Keyed { id, doc }| visit(id, DriverClient::fields(&doc));
-        self.each(namespace, copy, |scan| Request::DocScan(scan), catch_up, each).await
+        self.each(namespace, copy, Request::DocScan, catch_up, each).await
     }
 }
 

@@ -26,7 +26,7 @@ impl GraphStore for DriverStore {
 
     async fn scan_graph(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let each = |Vertex { id, edges }| visit(id, Ok(edges));
-        self.each(namespace, copy, |scan| Request::GraphScan(scan), true, each).await
+        self.each(namespace, copy, Request::GraphScan, true, each).await
     }
 }
 

@@ -13,7 +13,7 @@ use crate::model::{Family, Metric, foreign};
 use crate::workload::vector::{HNSW_BUILD_EFFORT, HNSW_LINKS};
 use crate::workload::{Feature, Store};
 
-type Scanner = for<'a> fn(Scan<'a>) -> Request<'a>;
+type Scanner = fn(Scan) -> Request<'static>;
 /// Makes two answers equal if they differ only in what is free.
 type Tidy = fn(Value) -> Value;
 
@@ -122,7 +122,7 @@ impl Trier<'_> {
         let mut found: Vec<Value> = Vec::new();
         self.store.each(self.namespace, 0, scan, true, |item| found.push(item)).await?;
         let asked =
-            format!("all pages of {}", scan(Scan { cursor: &Value::Null, catch_up: true }).op());
+            format!("all pages of {}", scan(Scan { cursor: Value::Null, catch_up: true }).op());
         compare(&asked, found.into(), wanted.clone(), |items| any_order(loosely(items)), why)
     }
 
@@ -142,20 +142,18 @@ impl Trier<'_> {
         };
         let points = [(1, 7, [2.0, 0.0]), (2, 8, [3.0, 4.0]), (3, 8, [0.0, 1.0])].map(point);
         let (init, load, scan): (_, _, Scanner) = match family {
-            Family::Graph => (Request::GraphInit, Request::GraphLoad { items: &vertices }, |of| {
-                Request::GraphScan(of)
-            }),
-            Family::Stream => (Request::StreamInit, Request::StreamLoad { items: &events }, |of| {
-                Request::StreamScan(of)
-            }),
+            Family::Graph => {
+                (Request::GraphInit, Request::GraphLoad { items: &vertices }, Request::GraphScan)
+            }
+            Family::Stream => {
+                (Request::StreamInit, Request::StreamLoad { items: &events }, Request::StreamScan)
+            }
             Family::Vector => (
                 Request::VectorInit { dimensions: 2, metric: Metric::Cosine },
                 Request::VectorLoad { items: &points },
-                |of| Request::VectorScan(of),
+                Request::VectorScan,
             ),
-            _ => (Request::DocInit, Request::DocLoad { items: &documents }, |of| {
-                Request::DocScan(of)
-            }),
+            _ => (Request::DocInit, Request::DocLoad { items: &documents }, Request::DocScan),
         };
         for request in [&init, &load] {
             self.expect(request, Value::Null, "once it is done").await?;

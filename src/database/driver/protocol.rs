@@ -119,7 +119,7 @@ pub enum Request<'a> {
     DocDelete { id: u64 },
     /// Answer a page of what `doc.load` takes.
     #[serde(rename = "doc.scan")]
-    DocScan(Scan<'a>),
+    DocScan(Scan),
 
     /// Index `number` and `text`. Answer null.
     #[serde(rename = "query.index")]
@@ -154,7 +154,7 @@ pub enum Request<'a> {
     GraphTraverse { id: u64, depth: u32 },
     /// Answer a page of what `graph.load` takes.
     #[serde(rename = "graph.scan")]
-    GraphScan(Scan<'a>),
+    GraphScan(Scan),
 
     /// Make the namespace, for streams. Answer null.
     #[serde(rename = "stream.init")]
@@ -170,7 +170,7 @@ pub enum Request<'a> {
     StreamRead { stream: u64, revision: u64, limit: u64 },
     /// Answer a page of what `stream.load` takes.
     #[serde(rename = "stream.scan")]
-    StreamScan(Scan<'a>),
+    StreamScan(Scan),
 
     /// Make the namespace, for vectors. Answer null.
     #[serde(rename = "vector.init")]
@@ -195,7 +195,7 @@ pub enum Request<'a> {
     VectorUpdate { id: u64, category: u64, vector: &'a [f32] },
     /// Answer a page of what `vector.load` takes.
     #[serde(rename = "vector.scan")]
-    VectorScan(Scan<'a>),
+    VectorScan(Scan),
 }
 
 impl Request<'_> {
@@ -244,9 +244,9 @@ pub struct Peer {
 }
 
 #[derive(Serialize, JsonSchema)]
-pub struct Scan<'a> {
+pub struct Scan {
     /// Null, and then the `next` of the page before.
-    pub cursor: &'a Value,
+    pub cursor: Value,
     /// Whether the node must first have every acknowledged write.
     pub catch_up: bool,
 }

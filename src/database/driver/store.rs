@@ -133,7 +133,7 @@ impl DriverStore {
         &self,
         namespace: &str,
         copy: usize,
-        scan: for<'a> fn(Scan<'a>) -> Request<'a>,
+        scan: fn(Scan) -> Request<'static>,
         catch_up: bool,
         mut visit: impl FnMut(T),
     ) -> Result<()> {
@@ -141,7 +141,7 @@ impl DriverStore {
         let mut firsts = HashSet::new();
         let mut cursor = Value::Null;
         loop {
-            let request = scan(Scan { cursor: &cursor, catch_up });
+            let request = scan(Scan { cursor: cursor.clone(), catch_up });
             let Page::<T> { items, next } = connection.ask(&request).await?;
             let first = items.first().map(serde_json::to_vec).transpose()?;
             let is_new = first.is_none_or(|first| firsts.insert(sha256(&first)));

@@ -37,7 +37,7 @@ impl StreamStore for DriverStore {
     async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let each =
             |Event { stream, revision, body }| visit(Place { stream, revision }, body.as_bytes());
-        self.each(namespace, copy, |scan| Request::StreamScan(scan), true, each).await
+        self.each(namespace, copy, Request::StreamScan, true, each).await
     }
 }
 

@@ -55,7 +55,7 @@ impl VectorStore for DriverStore {
 
     async fn scan(&self, namespace: &str, _: u32, copy: usize, visit: Visit<'_>) -> Result<()> {
         let each = |Point { id, category, vector }| visit(id, Ok((category, vector)));
-        self.each(namespace, copy, |scan| Request::VectorScan(scan), true, each).await
+        self.each(namespace, copy, Request::VectorScan, true, each).await
     }
 }
 
