@@ -83,9 +83,7 @@ func serve(conn net.Conn) {
 		if err != nil {
 			return
 		}
-		if r.Op == "ping" { // it measures the hop, so it skips the map and its encoding
-			_, err = fmt.Fprintf(conn, "{\"seq\":%d,\"ok\":null}\n", r.Seq)
-		} else if ok, failure := s.answer(&r); failure != nil {
+		if ok, failure := s.answer(&r); failure != nil {
 			// Even a write that etcd says has timed out can commit later.
 			err = out.Encode(object{"seq": r.Seq, "error": failure.Error(), "happened": "maybe"})
 		} else {
@@ -99,6 +97,8 @@ func serve(conn net.Conn) {
 
 func (s *session) answer(r *request) (any, error) {
 	switch r.Op {
+	case "ping":
+		return nil, nil
 	case "connect":
 		return nil, s.connect(r)
 	case "setup":
