@@ -56,9 +56,11 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
 fn cases(cells: &[PlannedCell]) -> BTreeMap<String, Value> {
     let all = cells.iter().flat_map(|cell| cell.cases.iter().map(move |case| (cell, case)));
     all.map(|(cell, case)| {
+        // Whether the power can be cut depends on the machine, and a plan has a key to require it.
+        let gap = case.gap.as_ref().filter(|_| !case.parameters.cuts_power());
         (
             format!("{} {} {}", cell.target, cell.cell, case.case),
-            json!([case, cell.gap, cell.target_file]),
+            json!([case.parameters, gap, cell.gap, cell.target_file]),
         )
     })
     .collect()

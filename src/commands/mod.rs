@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use self::output::{Exit, Failure, print, print_exact, print_json, quoted};
-use crate::database::Registry;
+use crate::database::{Registry, sqlite_driver};
 use crate::evidence::Key;
 use crate::model::lookup;
 use crate::plan::{JobSplit, PlanFile};
@@ -111,6 +111,8 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
+    #[command(name = sqlite_driver::COMMAND, hide = true)]
+    SqliteDriver,
 }
 
 /// Runs the `dbassay` program on this process's arguments.
@@ -171,6 +173,7 @@ fn start(registry: &Registry) -> Exit {
                 let key = Key::open(key.as_deref()).map_err(Failure::BadInput)?;
                 print_exact(&format!("{}\n", key.path.display()))
             }
+            Command::SqliteDriver => Ok(sqlite_driver::serve().map(|()| 0)?),
             Command::Schema { file } => schema::schema(file),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -13,7 +13,7 @@ use crate::measure::ClientPool;
 use crate::model::{
     Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing, TargetFile,
 };
-use crate::runtime::{Driver, Network, Node, Slot, node_name};
+use crate::runtime::{Driver, DriverCommand, Network, Node, Slot, node_name};
 use crate::workload::{Feature, Trial, Workload};
 
 pub type Cause<'a> = &'a (dyn Error + 'static);
@@ -73,6 +73,10 @@ pub trait Database {
     }
     /// Set for a target file.
     fn driven(&self) -> Option<&dyn Driven> {
+        None
+    }
+    /// For an embedded database: a driver for its documents, whose process a fault can kill.
+    fn fault_driver(&self) -> Option<DriverCommand> {
         None
     }
     /// Asks the database about itself.
@@ -147,6 +151,10 @@ pub trait Topology: Database {
     fn program(&self) -> &'static str;
     /// Whether the survivors choose a new leader.
     fn elects(&self) -> bool {
+        false
+    }
+    /// Whether a node that is started without the others can be read. Otherwise it takes two.
+    fn reads_alone(&self) -> bool {
         false
     }
     fn network(&self) -> Network {

@@ -48,6 +48,8 @@ pub fn opener(database: &dyn Database, cell: &Cell) -> Result<Opener, Gap> {
     {
         return Err(gap);
     }
+    let has_process =
+        !is_embedded || database.driven().is_some() || database.fault_driver().is_some();
     let all = builds_on(&cell.family).iter().map(|family| adapter(database, *family));
     match (cell.family, all.reduce(Result::or).expect("each builds on one at least")) {
         (Family::Heavy, _) if !cell.is_replicated() => {
@@ -56,7 +58,7 @@ pub fn opener(database: &dyn Database, cell: &Cell) -> Result<Opener, Gap> {
         (Family::Workflow, Ok(_)) if cell.is_replicated() => unavailable(
             "workflows are measured as workflow/rf1, whatever the server's standbys".into(),
         ),
-        (Family::Fault, _) if is_embedded => {
+        (Family::Fault, _) if !has_process => {
             unavailable(format!("{name} has no server that could be killed"))
         }
         (_, found) => found,

@@ -43,3 +43,4 @@ pub use self::demand::Demand;
 pub use self::endpoints::{Endpoints, Settings};
 pub use self::gaps::{ask_for_gaps, case_gap, cell_gap, opener, query_gap};
 pub use self::registry::Registry;
+pub use self::sqlite::driver as sqlite_driver;

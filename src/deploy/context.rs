@@ -8,7 +8,7 @@ use super::clock::Clock;
 use crate::measure::Progress;
 use crate::model::{Plan, PlannedCell, foreign};
 use crate::plan::Setup;
-use crate::runtime::{self, Engine};
+use crate::runtime::Engine;
 
 pub struct RunContext<'a> {
     pub setup: &'a Setup<'a>,
@@ -22,11 +22,6 @@ pub struct RunContext<'a> {
 }
 
 impl RunContext<'_> {
-    /// Where scratch folders are made.
-    pub fn data_parent(&self) -> PathBuf {
-        self.setup.options.data_dir.clone().unwrap_or_else(runtime::default_data_folder)
-    }
-
     pub fn namespace_prefix(&self) -> String {
         format!("dbassay_{}_", self.plan.run.replace('-', "_"))
     }

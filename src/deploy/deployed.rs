@@ -9,9 +9,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::context::RunContext;
 use super::deployment::{Deployment, retry};
-use crate::database::{Database, Endpoints, Observation, Topology, opener};
+use crate::database::{Database, Endpoints, Observation, Topology, driver, opener};
 use crate::measure::{ClientPool, Measured, Progress, Stage};
 use crate::model::{INVENTORY, PlannedCell, Repetition};
+use crate::runtime::cpus;
 use crate::workload::{Trial, Workload};
 
 pub struct Deployed<'a> {
@@ -31,7 +32,28 @@ pub struct Deployed<'a> {
     pub is_cold: Cell<bool>,
 }
 
-impl Deployed<'_> {
+impl<'a> Deployed<'a> {
+    /// Of a deployment that has started, and has its workload.
+    pub fn new(
+        run: &'a RunContext<'a>,
+        cell: &'a PlannedCell,
+        deployment: &'a Deployment,
+    ) -> Result<Deployed<'a>> {
+        let workload = deployment.workload.as_ref().context("no workload")?;
+        Ok(Deployed {
+            run,
+            database: run.setup.registry.of(cell)?,
+            deployment,
+            workload,
+            endpoints: &deployment.started.as_ref().context("no database")?.0,
+            stop: run.stop.child_token(),
+            cpus: cpus::allowed()?.len(),
+            cell,
+            doubt: OnceCell::new(),
+            is_cold: workload.is_on_jvm.into(),
+        })
+    }
+
     /// Unmeasured steps take longer with more data.
     fn largest_case(&self) -> u64 {
         let sizes =
@@ -42,7 +64,11 @@ impl Deployed<'_> {
     pub fn step_timeout(&self) -> Duration {
         let topology = self.database.topology();
         let ready = topology.map_or(INVENTORY.timing.ready_seconds, Topology::ready_seconds);
-        let seconds = ready + self.largest_case() / 10_000;
+        self.allowing(ready + self.largest_case() / 10_000)
+    }
+
+    /// An emulated machine gets longer.
+    pub fn allowing(&self, seconds: u64) -> Duration {
         Duration::from_secs(if self.run.setup.machine.emulated { seconds * 10 } else { seconds })
     }
 
@@ -114,6 +140,9 @@ impl Deployed<'_> {
 
     /// The workload, with its clients on one of our nodes.
     pub fn through(&self, node: usize) -> Result<Workload> {
+        if let (Some(own), None) = (&self.deployment.driver, self.database.driven()) {
+            return driver::documents(own, self.endpoints);
+        }
         let open = opener(self.database, &self.cell.cell).map_err(|gap| anyhow!(gap.reason))?;
         open(&self.endpoints.through(node))
     }

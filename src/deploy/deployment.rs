@@ -17,7 +17,7 @@ use crate::database::Endpoints;
 use crate::image::{DATA, Stamps};
 use crate::measure::Progress;
 use crate::model::{CellRecord, FaultKind, Mode, NodeUse, Phase, PlannedCell, foreign};
-use crate::runtime::{self, Driver, GRACE, Runtime, Scratch, Signals, graceful, node_name};
+use crate::runtime::{self, Disk, Driver, GRACE, Runtime, Scratch, Signals, graceful, node_name};
 use crate::workload::{Workload, first_and_then};
 
 const DROP_TIMEOUT: Duration = Duration::from_secs(8);
@@ -34,7 +34,7 @@ pub struct Deployment {
     /// How many nodes have started.
     pub nodes: usize,
     pub workload: Option<Workload>,
-    /// Set for a target file.
+    /// Set for a target file, and for SQLite under a fault.
     pub driver: Option<Arc<Driver>>,
     /// The namespaces that may exist on a server that will outlive the run.
     pub borrowed_namespaces: RefCell<Vec<String>>,
@@ -43,8 +43,10 @@ pub struct Deployment {
     /// Where the database is, and what each of its cells' records begins as.
     pub started: Option<(Endpoints, CellRecord)>,
     /// The nodes that a fault has hit, whose death is no news.
-    pub faulted: RefCell<Vec<usize>>,
+    pub(super) faulted: RefCell<Vec<usize>>,
     pub(super) scratch: Option<Scratch>,
+    /// One for each node, where they are to lose power.
+    pub(super) disks: Vec<Disk>,
     /// The pinned programs of local processes.
     pub(super) installed: Stamps,
     /// This machine's count at the last look, if the nodes are on it.
@@ -56,6 +58,8 @@ pub struct Deployment {
 pub struct Needs {
     pub clients: u32,
     pub fault: Option<FaultKind>,
+    /// Never for a measurement, since the nodes are then on loop devices.
+    pub loses_power: bool,
 }
 
 impl Deployment {
@@ -68,12 +72,16 @@ impl Deployment {
         record: &mut CellRecord,
     ) -> Result<()> {
         let setup = run.setup;
-        let parent = run.data_parent();
+        let parent = run.setup.data_parent();
         let database = setup.registry.of(cell)?;
-        if let Some(file) = database.driven() {
-            let is_embedded = cell.runtime == Some(Mode::Embedded);
-            let cpus = setup.shares.cpus.clone().filter(|_| !is_embedded).map(|(client, _)| client);
-            let driver = self.driver.insert(file.new_driver(cpus)?);
+        let is_embedded = cell.runtime == Some(Mode::Embedded);
+        let cpus = setup.shares.cpus.clone().filter(|_| !is_embedded).map(|(client, _)| client);
+        self.driver = match (database.driven(), database.fault_driver()) {
+            (Some(file), _) => Some(file.new_driver(cpus)?),
+            (_, Some(own)) if cell.cell.is_fault() => Some(Driver::new(own, cpus)?.into()),
+            _ => None,
+        };
+        if let Some(driver) = &self.driver {
             run.stop.run_until_cancelled(driver.start()).await.context("cancelled")??;
         }
         let endpoints = match (setup.url(&cell.target), database.topology()) {
@@ -94,13 +102,15 @@ impl Deployment {
                     &[UNMANAGED, &["limits.client_cpus"]].concat(),
                     "the database runs in the client's threads",
                 );
-                Endpoints::Folder(self.scratch.insert(Scratch::new(&parent)?).path().into())
+                let folder = self.scratch.insert(Scratch::new(&parent)?).path().to_owned();
+                self.make_disks(&folder, needs, 1)?;
+                Endpoints::Folder(self.disks.first().map_or(folder, |disk| disk.folder.clone()))
             }
             (None, Some(topology)) => {
                 let began = Instant::now();
                 let prepared = run
                     .stop
-                    .run_until_cancelled(self.prepare(run, cell, topology, &parent, record))
+                    .run_until_cancelled(self.prepare(run, cell, topology, needs, record))
                     .await;
                 // Only a first start may have to download and build.
                 if record.server.is_none() {
@@ -110,7 +120,10 @@ impl Deployment {
                 graceful(run.stop, GRACE, self.start_nodes(run, topology, needs, record)).await?
             }
         };
-        if !matches!(endpoints, Endpoints::Url(_)) {
+        if needs.loses_power {
+            // The cell's other cases ran on the machine's own disk, which stays on record.
+            record.filesystem.get_or_insert("ext4".into());
+        } else if !matches!(endpoints, Endpoints::Url(_)) {
             let kinds = run.stop.run_until_cancelled(self.filesystems()).await;
             record_filesystems(record, kinds.context("cancelled")?);
             if self.data_folder().is_none() {
@@ -122,8 +135,7 @@ impl Deployment {
             }
         }
         if self.driver.is_some() {
-            let onward =
-                record.network_path.iter().filter(|_| cell.runtime != Some(Mode::Embedded));
+            let onward = record.network_path.iter().filter(|_| !is_embedded);
             let onward: String = onward.map(|path| format!(", and from there {path}")).collect();
             record.network_path = Some(format!("a Unix socket to the driver{onward}"));
         }
@@ -192,7 +204,8 @@ impl Deployment {
                 Err(error) => return Some(format!("node {name} was lost ({error:#})")),
             }
         }
-        self.driver.as_ref()?.ended()
+        // An embedded database's driver is its one node.
+        self.driver.as_ref().filter(|_| self.runtime.is_some() || is_spared(&0))?.ended()
     }
 
     /// What the kernel has killed for lack of memory since the nodes started, or this was last asked.
@@ -254,6 +267,8 @@ impl Deployment {
         progress.enter(Phase::Cleanup, 0, None);
         let borrowed = self.clear_users_server().await;
         let driver = self.driver.as_ref().map_or(Ok(()), |driver| driver.remove());
+        // Each device goes when its scratch folder unmounts it.
+        self.disks.clear();
         let nodes = match &mut self.runtime {
             Some(runtime) => runtime.remove().await,
             None => Ok(()),

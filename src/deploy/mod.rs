@@ -5,6 +5,7 @@ mod clock;
 mod context;
 mod deployed;
 mod deployment;
+mod faults;
 pub mod guarantee;
 mod lock;
 mod nodes;

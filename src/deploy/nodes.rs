@@ -20,10 +20,11 @@ impl Deployment {
         run: &RunContext<'_>,
         cell: &PlannedCell,
         topology: &dyn Topology,
-        parent: &Path,
+        needs: Needs,
         record: &mut CellRecord,
     ) -> Result<()> {
         let setup = run.setup;
+        let parent = &run.setup.data_parent();
         let image_id = setup.images.get(&cell.target);
         let programs = setup.programs.get(&cell.target);
         self.check_build(run, cell)?;
@@ -39,6 +40,7 @@ impl Deployment {
             let work = scratch.path().to_owned();
             self.runtime =
                 Some(Box::new(Processes::new(scratch, programs.map(|own| own.bin.clone()))));
+            self.make_disks(&work, needs, cell.cell.nodes)?;
             cache.install(&lock, &work, None).await?;
             // Not the folders: a server may keep a cache beside its programs.
             for entry in WalkDir::new(work.join(TREE)) {
@@ -64,12 +66,17 @@ impl Deployment {
                 }
             }
         }
+        // Kept here until the runtime has it, so that a failure removes it.
+        let folder = self.scratch.insert(Scratch::new(parent)?).path().to_owned();
+        self.make_disks(&folder, needs, cell.cell.nodes)?;
         let options = ContainerOptions {
             bound: setup.options.data_dir.is_some(),
+            devices: self.disks.iter().map(|disk| disk.device.clone()).collect(),
             foreign: image_id.is_some(),
             programs: programs.map(|own| [own.mount.clone(), own.bin.clone()]),
         };
-        self.runtime = Some(runtime::containers(loaded, Scratch::new(parent)?, options));
+        self.runtime =
+            self.scratch.take().map(|scratch| runtime::containers(loaded, scratch, options));
         Ok(())
     }
 
@@ -79,7 +86,7 @@ impl Deployment {
         if let Some(path) = self.installed.changed(&[]) {
             bail!("the installed programs changed during the run, at {}", name(path));
         }
-        let own = [run.output.clone(), run.data_parent()].map(|path| path.canonicalize());
+        let own = [run.output.clone(), run.setup.data_parent()].map(|path| path.canonicalize());
         let own: Vec<_> = own.into_iter().flatten().collect();
         let file = run.setup.registry.of(cell)?.driven();
         if let Some(path) = file.and_then(|file| file.stamps().changed(&own)) {

@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::flags::flags;
 use super::gate::withhold_figures;
 use super::guarantee::may_replicate;
+use super::power_cut::check_copies;
 use super::records::record_counts;
 use super::repetition::{check_lag, check_repetition};
 use super::search::check_search;
@@ -43,6 +44,9 @@ pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResu
         let check = || {
             check_repetition(result, &work, repetition)?;
             check_lag(repetition, &work)?;
+            if let Some(cut) = repetition.fault.as_ref().filter(|_| work.cuts_power()) {
+                check_copies(record, cut.acknowledged, cut.writes_by_copies.as_deref())?;
+            }
             let is_timed = repetition.seconds.measure.is_some() && !is_fault;
             ensure!(
                 repetition.driver.is_some() == (is_timed && record.target_file.is_some()),

@@ -3,8 +3,21 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-/// Stands with every result of a fault.
-pub const NO_POWER_CUT: &str = "killing a process is not a power cut: what it had handed to the kernel survives, flushed or not";
+use super::FaultKind;
+
+impl FaultKind {
+    /// What it does not show. It stands with each result.
+    pub fn note(self) -> &'static str {
+        match self {
+            FaultKind::PowerCut => {
+                "a power cut here loses the page cache, but no drive's own cache, and tears no page"
+            }
+            _ => {
+                "killing a process is not a power cut: what it had handed to the kernel survives, flushed or not"
+            }
+        }
+    }
+}
 
 /// Times are in seconds from the first write.
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
@@ -25,5 +38,9 @@ pub struct Fault {
     pub unknown: u64,
     /// Acknowledged, and missing from a copy that should have it. Null if none was read back.
     pub lost: Option<u64>,
+    /// After a power cut on three nodes: how many of the writes that were acknowledged before it
+    /// survived on no copy, on one, and so on. The last number also counts those on more.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub writes_by_copies: Option<Vec<u64>>,
     pub note: String,
 }

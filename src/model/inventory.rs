@@ -103,6 +103,7 @@ pub struct FaultTiming {
     pub operation_seconds: u64,
     pub election_seconds: u64,
     pub settle_seconds: u64,
+    pub glance_seconds: u64,
 }
 
 #[derive(Debug, Deserialize, Serialize)]
@@ -284,8 +285,8 @@ mod tests {
         let mut judged = format!("{:?} {:?} {:?}", rules.flags, rules.open, rules.bounds.rate);
         judged += &json!([rules.bounds.operations, rules.specialised.least_recall]).to_string();
         for family in Family::ALL.iter().take(15).map(|name| rules.family(*name)) {
-            for (profile, case) in
-                Profile::ALL.iter().flat_map(|p| family.cases.iter().map(move |c| (p, c)))
+            let released = || family.cases.iter().filter(|case| case.name != "power-cut");
+            for (profile, case) in Profile::ALL.iter().flat_map(|p| released().map(move |c| (p, c)))
             {
                 let usual = rules.usual(family.name, *profile, case);
                 let sizes = [usual.seed, usual.records, usual.operations];

@@ -83,7 +83,7 @@ pub enum Load {
     Open(Pace),
     /// Open loops at one rate after another.
     Search(Pace),
-    /// Writes that go on while nodes are killed or cut off.
+    /// Writes that go on while nodes are killed, cut off or lose power.
     Fault(FaultKind),
 }
 
@@ -111,6 +111,10 @@ impl Parameters {
 
     pub fn fault(&self) -> Option<FaultKind> {
         if let Load::Fault(kind) = self.load() { Some(kind) } else { None }
+    }
+
+    pub fn cuts_power(&self) -> bool {
+        self.fault() == Some(FaultKind::PowerCut)
     }
 
     pub fn is_search(&self) -> bool {

@@ -78,6 +78,7 @@ vocabulary! {
         KillLeader = "kill-leader",
         Partition = "partition",
         LoseLeaderDisk = "lose-leader-disk",
+        PowerCut = "power-cut",
     }
 }
 
@@ -181,8 +182,18 @@ impl WriteGuarantee {
         }
     }
 
+    /// On how many of up to three nodes a write is promised to outlast a power cut.
+    pub fn copies(self) -> usize {
+        match self {
+            Self::Unknown | Self::NotFlushed => 0,
+            Self::FlushedMayTear | Self::FlushedOnOne => 1,
+            Self::ReplicatedMayTear | Self::FlushedOnTwoOfThree => 2,
+            Self::FlushedOnAll => 3,
+        }
+    }
+
     pub fn is_replicated(self) -> bool {
-        matches!(self, Self::FlushedOnTwoOfThree | Self::FlushedOnAll | Self::ReplicatedMayTear)
+        self.copies() > 1
     }
 }
 

@@ -1,9 +1,10 @@
 //! What this machine offers a plan, settled before anything starts.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::env;
 use std::mem::take;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
@@ -16,7 +17,9 @@ use super::stock::stock_source;
 use crate::database::{Endpoints, Registry, ask_for_gaps};
 use crate::evidence::{Bundle, machine};
 use crate::model::{FaultKind, Gap, Machine, Mode, PlannedCell};
-use crate::runtime::{Engine, EngineUrl, Network, cache_folder, cpus};
+use crate::runtime::{
+    Disk, Engine, EngineUrl, Network, Scratch, cache_folder, cpus, default_data_folder,
+};
 
 pub struct Setup<'a> {
     pub registry: &'a Registry,
@@ -35,6 +38,8 @@ pub struct Setup<'a> {
     pub images: BTreeMap<String, String>,
     /// This host's, or one for each node. Empty without Docker.
     pub engines: Vec<Engine>,
+    /// Why this machine makes no disk for a power cut, once that has been tried.
+    no_disk: OnceCell<Option<String>>,
 }
 
 impl<'a> Setup<'a> {
@@ -74,6 +79,7 @@ impl<'a> Setup<'a> {
             tries_messages: *tries_messages,
             images: BTreeMap::new(),
             engines: Vec::new(),
+            no_disk: OnceCell::new(),
         };
         cells.iter_mut().try_for_each(|cell| setup.take_source(cell))?;
         Ok(setup)
@@ -193,15 +199,34 @@ impl<'a> Setup<'a> {
                 (Some(_), None) => *for_servers.insert(self.choose(choice).await?),
             };
             cell.runtime = Some(mode);
-            for case in cell.cases.iter_mut().filter(|case| {
-                case.parameters.fault() == Some(FaultKind::Partition) && mode == Mode::Process
-            }) {
-                case.gap
-                    .get_or_insert(Gap::unavailable("only a container can be cut off; use Docker"));
+            for case in cell.cases.iter_mut().filter(|case| case.gap.is_none()) {
+                case.gap = match case.parameters.fault() {
+                    Some(FaultKind::Partition) if mode == Mode::Process => {
+                        Some(Gap::unavailable("only a container can be cut off; use Docker"))
+                    }
+                    Some(FaultKind::PowerCut) => self.no_power_cut(mode).map(Gap::unavailable),
+                    _ => None,
+                };
             }
             self.find_image(cell).await?;
         }
         Ok(())
+    }
+
+    /// Where scratch folders are made.
+    pub fn data_parent(&self) -> PathBuf {
+        self.options.data_dir.clone().unwrap_or_else(default_data_folder)
+    }
+
+    /// Why a database that runs in this way cannot lose power.
+    pub fn no_power_cut(&self, mode: Mode) -> Option<&str> {
+        match mode {
+            Mode::Url => Some("a server that dbassay did not start never loses power"),
+            Mode::Docker if !self.options.engines.is_empty() => {
+                Some("a power cut needs the nodes on this host, without --engine")
+            }
+            _ => self.no_disk.get_or_init(|| try_disk(&self.data_parent()).err()).as_deref(),
+        }
     }
 
     /// All engines must have the same, and so must a recorded plan.
@@ -256,4 +281,14 @@ impl<'a> Setup<'a> {
             Err(error) => Err(error).context("cannot use Docker (the other ways to run are --runtime process, --url and `nix run .#vm`)"),
         }
     }
+}
+
+/// Root in a container may still be refused a mount.
+fn try_disk(parent: &Path) -> Result<(), String> {
+    Disk::requirements().map_err(|error| error.to_string())?;
+    let tried = Scratch::new(parent).and_then(|scratch| {
+        let made = Disk::new(scratch.path().join("trial")).map(drop);
+        scratch.remove_files().and(made)
+    });
+    tried.map_err(|error| format!("no disk can be made for a power cut: {error:#}"))
 }

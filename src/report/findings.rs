@@ -4,7 +4,7 @@ use super::table::{Table, count, microseconds, number, text};
 use super::words::{self, bytes, joined, listed, mean_microseconds, percentile, rate};
 use crate::analysis::{Bracket, Entry, Performance};
 use crate::model::{
-    Fault, Flag, NO_POWER_CUT, Parameters, Repetition, Status, Traffic, Trend, Vectors,
+    Fault, FaultKind, Flag, Parameters, Repetition, Status, Traffic, Trend, Vectors,
 };
 
 const HOP: &str =
@@ -95,6 +95,7 @@ pub fn legend(entries: &[&Entry]) -> Vec<[String; 2]> {
         entry.kinds.values().flat_map(|of| &of.latency).any(|l| !l.few_samples.is_empty())
     };
     let is_open = any(|entry| entry.open.is_some());
+    let fault_note = fault_note(entries.iter().copied());
     let all = [
         (any(few), ["*", "fewer than ten samples lie beyond this percentile"]),
         (
@@ -103,12 +104,19 @@ pub fn legend(entries: &[&Entry]) -> Vec<[String; 2]> {
         ),
         (any(|entry| entry.hop_us().is_some()), ["hop", HOP]),
         (is_open, ["lag", "how late the harness itself sent"]),
-        (any(|entry| entry.faults().next().is_some()), ["fault", NO_POWER_CUT]),
+        (fault_note.is_some(), ["fault", fault_note.unwrap_or_default()]),
     ];
     let notes =
         all.into_iter().filter(|(occurs, _)| *occurs).map(|(_, note)| note.map(String::from));
     let searches = entries.iter().filter_map(|entry| nearest(&entry.result().parameters));
     words::distinct(searches).into_iter().map(|what| ["search".into(), what]).chain(notes).collect()
+}
+
+/// What the faults among these do not show. Beside a power cut, a kill needs no warning.
+pub fn fault_note<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<&'static str> {
+    let made = entries.filter(|entry| entry.faults().next().is_some());
+    let kinds = made.filter_map(|entry| entry.result().parameters.fault());
+    kinds.max_by_key(|kind| *kind == FaultKind::PowerCut).map(FaultKind::note)
 }
 
 /// What the tables do not hold, each after the row's name.
@@ -130,7 +138,8 @@ pub fn sentences(NamedEntry { name, entry, .. }: &NamedEntry) -> Vec<String> {
         let prefix = if is_single { String::new() } else { format!("repetition {number}: ") };
         // Dozens of short rounds have no trend worth a line each.
         let long = repetition.trend.iter().filter(|_| !is_short_round);
-        let own = repetition.fault.iter().map(fault).chain(long.filter_map(trend));
+        let own = repetition.fault.iter().flat_map(|made| [Some(fault(made)), copies(made)]);
+        let own = own.flatten().chain(long.filter_map(trend));
         lines.extend(own.map(|line| format!("{prefix}{line}")));
     }
     if let Some(first) =
@@ -198,6 +207,22 @@ fn fault(fault: &Fault) -> String {
         silent.unwrap_or("writes did not resume".into()),
         recovery.unwrap_or_default()
     )
+}
+
+fn copies(fault: &Fault) -> Option<String> {
+    let counts = fault.writes_by_copies.as_ref()?;
+    let on = |(copies, writes): (usize, &u64)| {
+        let place = match copies {
+            0 => "no copy",
+            1 => "one copy",
+            2 if counts.len() == 3 => "at least two copies",
+            2 => "two copies",
+            _ => "all three",
+        };
+        (*writes > 0).then(|| format!("{} on {place}", count(*writes)))
+    };
+    let all = joined(counts.iter().enumerate().rev().filter_map(on), ", ")?;
+    Some(format!("of the writes acknowledged before the cut, it left {all}"))
 }
 
 fn trend(trend: &Trend) -> Option<String> {

@@ -2,8 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
+use super::fault::{self, Occasion};
 use super::repetition::{Work, repeat};
-use super::{fault, search};
+use super::search;
 use crate::deploy::{Deployed, guarantee, probe};
 use crate::judge::check_lag;
 use crate::model::{CaseResult, CellRecord, Load, Repetition, Turn};
@@ -24,7 +25,8 @@ pub async fn measure(
         Load::Fault(kind) => {
             for number in numbers {
                 let mut done = blank.clone();
-                let outcome = fault::run(deployed, record, kind, number, result, &mut done).await;
+                let occasion = Occasion::Repetition(number);
+                let outcome = fault::run(deployed, record, kind, occasion, result, &mut done).await;
                 result.repetitions.push(done);
                 outcome.with_context(|| format!("repetition {number}"))?;
             }

@@ -15,7 +15,7 @@ use crate::deploy::{
 use crate::evidence::{Folder, now};
 use crate::measure::cpu_quota;
 use crate::model::*;
-use crate::runtime::cpus::{self, Pinned};
+use crate::runtime::cpus::Pinned;
 use crate::runtime::node_name;
 use crate::{judge, workload};
 
@@ -157,19 +157,7 @@ impl<'a> CellRun<'a> {
         self.describe(deployment.workload.insert(open(endpoints)?))?;
 
         let _pinned = self.pin(mode)?;
-        let workload = deployment.workload.as_ref().context("no workload")?;
-        let deployed = Deployed {
-            run,
-            database,
-            deployment,
-            workload,
-            endpoints: &deployment.started.as_ref().context("no database")?.0,
-            stop: run.stop.child_token(),
-            cpus: cpus::allowed()?.len(),
-            cell,
-            doubt: OnceCell::new(),
-            is_cold: workload.is_on_jvm.into(),
-        };
+        let deployed = Deployed::new(run, cell, deployment)?;
         let death = OnceCell::new();
         let mut samples = Vec::new();
         let work = async {

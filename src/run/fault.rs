@@ -1,39 +1,55 @@
 //! One repetition under a fault: clients write throughout, and then every node is read back.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::FutureExt;
-use futures_util::future::try_join_all;
 use tokio::time::{sleep, timeout};
 
 use super::repetition::{conclude, count_clients};
-use crate::database::Topology;
+use super::survivors::Survivors;
 use crate::deploy::Deployed;
 use crate::measure::Happened;
 use crate::model::*;
-use crate::runtime::{Runtime, node_name};
-use crate::workload::fault::{FaultNode, Writes};
+use crate::runtime::node_name;
+use crate::workload::fault::Writes;
 use crate::workload::shape;
 
 /// For one look at whether the nodes are back, which may hang on one that is not.
 const LOOK: Duration = Duration::from_secs(5);
+/// A server that has just started may be slow, and a power cut after fewer writes would say little.
+const LEAST_WRITES: u64 = 100;
+
+/// What a fault is made for.
+#[derive(Clone, Copy)]
+pub enum Occasion {
+    Repetition(u32),
+    /// It shows as no phase of its own, and ends as soon as writes resume.
+    Control,
+}
 
 struct FaultRun<'a> {
     deployed: &'a Deployed<'a>,
-    runtime: &'a dyn Runtime,
-    topology: &'a dyn Topology,
     kind: FaultKind,
-    /// All nodes, the leader first.
-    order: Vec<usize>,
-    /// Those that the fault hits.
+    leader: usize,
+    /// The nodes that the fault hits.
     hit: Vec<usize>,
     /// Whether the others are to take writes while the leader is away.
     fails_over: bool,
-    /// Before the fault, at least during it, and after it.
+    /// Before the fault, and at least during it.
     stretch: Duration,
-    writes: Writes,
+    /// After the recovery.
+    last_stretch: Duration,
+    writes: &'a Writes,
+}
+
+/// A fault, as far as it got.
+struct Made {
+    fault: Fault,
+    /// How many writes were sent before it held.
+    sent: u64,
+    /// The ids of those that were acknowledged before a power cut.
+    before_cut: Vec<u64>,
 }
 
 /// Leaves in `record` as much as was seen, and fails unless nothing was lost.
@@ -41,12 +57,12 @@ pub async fn run(
     deployed: &Deployed<'_>,
     cell: &CellRecord,
     kind: FaultKind,
-    number: u32,
+    occasion: Occasion,
     result: &mut CaseResult,
     record: &mut Repetition,
 ) -> Result<()> {
     result.not_applicable = vec![Phase::Oracle, Phase::Index, Phase::Warmup, Phase::Cleanup];
-    let outcome = write_through(deployed, cell, kind, number, &result.parameters, record).await;
+    let outcome = write_through(deployed, cell, kind, occasion, &result.parameters, record).await;
     conclude(outcome, result, &result.parameters, record)
 }
 
@@ -54,45 +70,53 @@ async fn write_through(
     deployed: &Deployed<'_>,
     cell: &CellRecord,
     kind: FaultKind,
-    number: u32,
+    occasion: Occasion,
     parameters: &Parameters,
     record: &mut Repetition,
 ) -> Result<()> {
     let Cell { family, nodes: count } = cell.cell;
-    let servers = deployed.deployment.runtime.as_deref().zip(deployed.database.topology());
-    let (runtime, topology) =
-        servers.context("a server that dbassay did not start is never killed")?;
-    let leader = deployed.observe().await?.leader()?;
+    let topology = deployed.database.topology();
+    let leader = if count > 1 { deployed.observe().await?.leader()? } else { 0 };
     let order: Vec<usize> = (0..count).map(|place| (leader + place) % count).collect();
     let through = order.iter().map(|node| deployed.through(*node));
     let through = through.collect::<Result<Vec<_>>>()?;
     let nodes = through.iter().map(|workload| workload.fault_node.clone());
     let nodes = nodes.collect::<Option<Vec<_>>>().context("the family cannot write")?;
     let guarantee = cell.guarantees.as_ref().context("no guarantee")?;
+    let seconds = INVENTORY.family(family).sizes[&parameters.profile].seconds;
+    let stretch = Duration::from_secs(seconds.unwrap_or_default());
+    let (number, last_stretch) = match occasion {
+        Occasion::Repetition(number) => (number, stretch),
+        Occasion::Control => (0, Duration::ZERO),
+    };
+    let enter = |phase| {
+        if let Occasion::Repetition(number) = occasion {
+            deployed.run.progress.enter(phase, number, None);
+        }
+    };
 
     let at = deployed.trial(number, parameters.clients, None);
-    at.progress.enter(Phase::Load, number, None);
+    enter(Phase::Load);
     deployed.step(nodes[0].create(&at.namespace)).await?;
-    let leaders = if topology.elects() { count } else { 1 };
-    let writes = Writes::new(parameters.seed, &at.namespace, nodes[..leaders].into());
+    let leaders = if topology.is_some_and(|nodes| nodes.elects()) { count } else { 1 };
+    let writes = &Writes::new(parameters.seed, &at.namespace, nodes[..leaders].into());
     let shared = writes.clone();
     let mut pool = deployed.step(at.connect(false, async move |_| shared.client().await)).await?;
     record.clients.requested = parameters.clients;
     count_clients(deployed, &through[0], &at, record).await?;
+    deployed.deployment.sync_disks()?;
 
     let hit: Vec<usize> = match kind {
-        FaultKind::KillAll => (0..count).collect(),
+        FaultKind::KillAll | FaultKind::PowerCut => (0..count).collect(),
         FaultKind::KillFollower => vec![order[count - 1]],
         FaultKind::KillLeader | FaultKind::Partition | FaultKind::LoseLeaderDisk => vec![leader],
     };
     let fails_over =
         hit == [leader] && leaders > 1 && guarantee.write != WriteGuarantee::FlushedOnAll;
-    let seconds = INVENTORY.family(family).sizes[&parameters.profile].seconds;
-    let stretch = Duration::from_secs(seconds.unwrap_or_default());
     let fault_run =
-        FaultRun { deployed, runtime, topology, kind, order, hit, fails_over, stretch, writes };
+        FaultRun { deployed, kind, leader, hit, fails_over, stretch, last_stretch, writes };
 
-    at.progress.enter(Phase::Measure, number, None);
+    enter(Phase::Measure);
     let stage = shape(family, parameters)?.stage;
     let mut made = None;
     let finish = pool.finish.clone().drop_guard();
@@ -103,90 +127,120 @@ async fn write_through(
     };
     let (measured, played) = tokio::join!(deployed.perform(&mut pool, stage, record), play);
     let silences = measured?.silences;
-    record.fault = made.map(|(fault, sent)| {
-        let writes = &fault_run.writes;
+    record.fault = made.as_ref().map(|Made { fault, sent, .. }| Fault {
+        silences,
         // The judge works out for how long.
-        let unavailable_seconds = writes.went_on_after(sent).then_some(0.0);
-        Fault {
-            silences,
-            unavailable_seconds,
-            acknowledged: writes.count(Happened::Yes),
-            unknown: writes.count(Happened::Maybe),
-            ..fault
-        }
+        unavailable_seconds: writes.went_on_after(*sent).then_some(0.0),
+        acknowledged: writes.count(Happened::Yes),
+        unknown: writes.count(Happened::Maybe),
+        ..fault.clone()
     });
     played?;
     deployed.step(pool.disconnect().map(Ok)).await?;
 
-    at.progress.enter(Phase::Verify, number, None);
+    enter(Phase::Verify);
     let started = Instant::now();
-    let mut readbacks =
-        fault_run.read_back(&nodes).await.context("the readback failed")?.into_iter();
+    let survivors = Survivors { deployed, writes, order: &order, nodes: &nodes };
+    let readbacks = survivors.read_back(kind == FaultKind::LoseLeaderDisk).await;
+    let mut readbacks = readbacks.context("the readback failed")?.into_iter();
     record.readback = readbacks.next();
     record.copies = (count > 1).then(|| readbacks.collect());
+    let is_whole = record.final_readbacks().all(|copy| copy.missing == 0);
+    if let Some((fault, made)) = record.fault.as_mut().zip(made)
+        && kind == FaultKind::PowerCut
+        && count > 1
+        && is_whole
+    {
+        let counted = survivors.count_copies(cell, &made.before_cut).await;
+        fault.writes_by_copies = Some(counted.context("the copies cannot be counted")?);
+    }
     record.seconds.verify = Some(started.elapsed().as_secs_f64());
     Ok(())
 }
 
 impl FaultRun<'_> {
-    /// Leaves the fault as far as it got, with the number of writes that were sent before it held.
-    async fn play(&self, began: Instant, made: &mut Option<(Fault, u64)>) -> Result<()> {
-        let runtime = self.runtime;
-        let cuts = self.kind == FaultKind::Partition;
-        let limit = self.deployed.step_timeout();
+    async fn play(&self, began: Instant, made: &mut Option<Made>) -> Result<()> {
+        let FaultRun { deployed, kind, leader, writes, .. } = *self;
+        let deployment = deployed.deployment;
+        let limit = deployed.step_timeout();
         sleep(self.stretch).await;
-        if let Some(error) = self.writes.refusal() {
+        if let Some(error) = writes.refusal() {
             bail!("a write failed before the fault: {error}");
         }
         ensure!(self.goes_on(0, limit).await, "no write was acknowledged before the fault");
-        let leader = self.deployed.observe().await.context("before the fault")?.leader()?;
-        ensure!(leader == self.order[0], "another node came to lead before the fault");
+        if kind == FaultKind::PowerCut {
+            self.goes_on(LEAST_WRITES, LOOK).await;
+        }
+        if deployed.cell.cell.is_replicated() {
+            let now = deployed.observe().await.context("before the fault")?.leader()?;
+            ensure!(now == leader, "another node came to lead before the fault");
+        }
 
-        self.deployed.deployment.faulted.replace(self.hit.clone());
         let nodes = self.hit.iter().copied().map(node_name).collect();
         let at_seconds = began.elapsed().as_secs_f64();
-        let hit = async |node: &usize| {
-            if cuts { runtime.set_cut(*node, true).await } else { runtime.kill(*node).await }
-        };
-        try_join_all(self.hit.iter().map(hit)).await.context("the fault cannot be made")?;
-        let fault = Fault { nodes, at_seconds, note: NO_POWER_CUT.into(), ..Fault::default() };
-        let (fault, sent) = made.insert((fault, self.writes.sent()));
+        self.make().await.context("the fault cannot be made")?;
+        let Made { fault, sent, .. } = made.insert(Made {
+            fault: Fault { nodes, at_seconds, note: kind.note().into(), ..Fault::default() },
+            sent: writes.sent(),
+            before_cut: if kind == FaultKind::PowerCut {
+                writes.acknowledged()
+            } else {
+                Vec::new()
+            },
+        });
         // If no new leader takes writes, that shows as the time unavailable.
         let failed_over = self.fails_over
             && self.goes_on(*sent, Duration::from_secs(INVENTORY.fault.election_seconds)).await;
-        match self.kind {
-            FaultKind::KillAll => {}
+        match kind {
+            FaultKind::KillAll | FaultKind::PowerCut => {}
             FaultKind::LoseLeaderDisk if !failed_over => return Ok(()),
             _ => sleep(self.stretch).await,
         }
-        if self.kind == FaultKind::LoseLeaderDisk {
+        if kind == FaultKind::LoseLeaderDisk {
             return Ok(());
         }
 
         let undone = began.elapsed();
         fault.undone_seconds = Some(undone.as_secs_f64());
-        let undo = async |node: &usize| {
-            if cuts { runtime.set_cut(*node, false).await } else { runtime.restart(*node).await }
-        };
-        try_join_all(self.hit.iter().map(undo)).await.context("the fault cannot be undone")?;
-        // Late enough that no look at a killed node is still on its way.
+        self.undo().await.context("the fault cannot be undone")?;
         let watch_again = async {
-            sleep(LOOK).await;
-            self.deployed.deployment.faulted.take();
+            // A look at a separate host, from before the fault, may still be on its way.
+            if !deployed.run.setup.options.engines.is_empty() {
+                sleep(LOOK).await;
+            }
+            deployment.watch_again(&self.hit);
             Ok(())
         };
-        let look = async || timeout(LOOK, self.topology.recovered(self.deployed.endpoints)).await?;
         let recover = async {
-            self.deployed.until(limit, look).await.context("after the fault")?;
+            if let Some(topology) = deployed.database.topology() {
+                let look = async || timeout(LOOK, topology.recovered(deployed.endpoints)).await?;
+                deployed.until(limit, look).await.context("after the fault")?;
+            }
             ensure!(
-                self.goes_on(self.writes.sent(), limit).await,
+                self.goes_on(writes.sent(), limit).await,
                 "no write was acknowledged after the fault"
             );
             fault.recovery_seconds = Some((began.elapsed() - undone).as_secs_f64());
-            sleep(self.stretch).await;
+            sleep(self.last_stretch).await;
             Ok(())
         };
         tokio::try_join!(recover, watch_again).map(drop)
+    }
+
+    async fn make(&self) -> Result<()> {
+        let deployment = self.deployed.deployment;
+        if self.kind == FaultKind::Partition {
+            return deployment.set_cut(self.leader, true).await;
+        }
+        deployment.kill(&self.hit).await?;
+        if self.kind == FaultKind::PowerCut { deployment.cut_power().await } else { Ok(()) }
+    }
+
+    async fn undo(&self) -> Result<()> {
+        match self.kind {
+            FaultKind::Partition => self.deployed.deployment.set_cut(self.leader, false).await,
+            _ => self.deployed.deployment.restart(&self.hit).await,
+        }
     }
 
     async fn goes_on(&self, sent: u64, limit: Duration) -> bool {
@@ -196,46 +250,5 @@ impl FaultRun<'_> {
             }
         };
         timeout(limit, wait).await.is_ok()
-    }
-
-    /// Each node must have every acknowledged write. Where the leader is gone, one of the others must.
-    async fn read_back(&self, nodes: &[Arc<dyn FaultNode>]) -> Result<Vec<Readback>> {
-        let is_gone = self.kind == FaultKind::LoseLeaderDisk;
-        let drains = nodes[0].drains();
-        let first = usize::from(is_gone);
-        let last = nodes.len();
-        let groups: Vec<_> = match (drains, is_gone) {
-            (true, _) => std::iter::once(first..first + 1).collect(),
-            (_, true) => std::iter::once(first..last).collect(),
-            _ => (first..last).map(|node| node..node + 1).collect(),
-        };
-        let settle = Duration::from_secs(INVENTORY.fault.settle_seconds);
-        let mut readbacks = Vec::new();
-        for group in groups {
-            let copy = Vec::from_iter(group.clone().map(|place| node_name(self.order[place])))
-                .join(" and ");
-            // A follower may still be applying what it has flushed, and has time while it gains.
-            let mut deadline = Instant::now() + settle;
-            let mut least = u64::MAX;
-            let readback = loop {
-                let is_last = drains
-                    || last == 1
-                    || Instant::now() > deadline
-                    || self.deployed.stop.is_cancelled();
-                let read = self.writes.read_back(&nodes[group.clone()], self.deployed.run.progress);
-                match self.deployed.step(read).await {
-                    found if is_last || found.as_ref().is_ok_and(|found| found.missing == 0) => {
-                        break found?;
-                    }
-                    Ok(found) if found.missing < least => {
-                        deadline = Instant::now() + settle;
-                        least = found.missing;
-                    }
-                    _ => sleep(Duration::from_millis(250)).await,
-                }
-            };
-            readbacks.push(Readback { copy, ..readback });
-        }
-        Ok(readbacks)
     }
 }

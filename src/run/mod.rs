@@ -9,6 +9,7 @@ mod repetition;
 mod rounds;
 mod schedule;
 mod search;
+mod survivors;
 
 use std::cell::RefCell;
 use std::mem::take;

@@ -35,14 +35,16 @@ pub fn schedule(plan: &Plan) -> Vec<Start> {
         let clients = most_clients(&plan.cells[group.clone()]);
         if turns.is_empty() {
             let visits = group.map(|cell| Visit { cell, turn: None, is_last: false }).collect();
-            starts.push(Start { visits, needs: Needs { clients, fault: None }, rivals: 0..0 });
+            let needs = Needs { clients, fault: None, loses_power: false };
+            starts.push(Start { visits, needs, rivals: 0..0 });
             continue;
         }
         for turn in turns {
-            let fault = plan.cells[turn.cell].cases[turn.cases.start].parameters.fault();
+            let case = &plan.cells[turn.cell].cases[turn.cases.start].parameters;
+            let needs = Needs { clients, fault: case.fault(), loses_power: case.cuts_power() };
             let rivals = if plan.versus.is_some() { 0..plan.cells.len() } else { group.clone() };
             let visits = vec![Visit { cell: turn.cell, turn: Some(turn), is_last: false }];
-            starts.push(Start { visits, needs: Needs { clients, fault }, rivals });
+            starts.push(Start { visits, needs, rivals });
         }
     }
     // A round goes through all cells, so that they share the budget.

@@ -25,7 +25,6 @@ use crate::model::INVENTORY;
 const KEPT_BYTES: usize = 8 << 10;
 /// Of a socket's path, as Linux has it.
 const LONGEST_PATH: usize = 107;
-const SOCKET: &str = "DBASSAY_SOCKET";
 const PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
@@ -61,6 +60,9 @@ fn locked<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Driver {
+    /// The variable that tells it where to listen.
+    pub const SOCKET: &str = "DBASSAY_SOCKET";
+
     /// It runs nothing yet.
     pub fn new(command: DriverCommand, cpus: Option<Vec<usize>>) -> Result<Driver> {
         let scratch = Scratch::new(&std::env::temp_dir())?;
@@ -90,7 +92,8 @@ impl Driver {
         let began = Instant::now();
         while UnixStream::connect(&self.socket).await.is_err() {
             if began.elapsed() > limit {
-                self.stop(&format!("the driver did not listen on ${SOCKET} within {limit:?}"));
+                let socket = Driver::SOCKET;
+                self.stop(&format!("the driver did not listen on ${socket} within {limit:?}"));
             }
             if let Some(how) = self.ended() {
                 bail!(how);
@@ -106,7 +109,7 @@ impl Driver {
         let (mut printed, printing) = io::pipe()?;
         let DriverCommand { program, arguments, folder } = &self.command;
         let mut command = Command::new(program);
-        command.args(arguments).current_dir(folder).env(SOCKET, &self.socket);
+        command.args(arguments).current_dir(folder).env(Driver::SOCKET, &self.socket);
         // Or Python would change the folders that were hashed.
         command.env("PYTHONDONTWRITEBYTECODE", "1");
         command.stdin(Stdio::null()).stdout(printing.try_clone()?).stderr(printing);
@@ -167,7 +170,7 @@ impl Driver {
         let mut life = locked(&self.life);
         let Life::Running { child, process, reader } = &mut *life else { return };
         // Each way finds some that the others miss.
-        let tree = [process.tree(), Process::with_variable(SOCKET, &self.socket)].concat();
+        let tree = [process.tree(), Process::with_variable(Driver::SOCKET, &self.socket)].concat();
         let _ = kill_process_group(Pid::from_child(child), Signal::KILL);
         tree.iter().for_each(|process| process.signal(Signal::KILL));
         let status = child.wait().map_or("unknown status".into(), |status| status.to_string());

@@ -1,9 +1,11 @@
 //! Starts, freezes, kills, samples and removes nodes, without knowing what they are.
 
 pub mod cpus;
+mod disk;
 #[cfg_attr(not(feature = "servers"), path = "no_docker.rs")]
 mod docker;
 mod driver;
+mod ioctl;
 mod log;
 mod names;
 mod node;
@@ -17,6 +19,7 @@ mod streams;
 use anyhow::Result;
 use futures_util::future::join_all;
 
+pub use disk::{Disk, DiskError};
 pub use docker::{Engine, EngineUrl, containers};
 pub use driver::{Driver, DriverCommand};
 pub use names::{cache_folder, default_data_folder, random_hex};

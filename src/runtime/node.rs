@@ -69,6 +69,8 @@ pub struct NodeLimits {
 pub struct ContainerOptions {
     /// Whether the volumes are folders in the scratch folder, as `--data-dir` asks.
     pub bound: bool,
+    /// Each node's disk, which is mounted at its folder in the scratch folder. Mostly there are none.
+    pub devices: Vec<PathBuf>,
     /// Whether the image is the user's, and so knows neither our user nor our folder.
     pub foreign: bool,
     /// A folder to mount, and the one in it whose programs come first.

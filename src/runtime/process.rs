@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::fs::{self, File};
 use std::net::{Ipv4Addr, TcpListener};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt, chown};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, chown};
 use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
@@ -76,7 +76,8 @@ impl Processes {
     fn spawn(&self, index: usize, node: &Node) -> Result<Child> {
         let user = rustix::process::geteuid().is_root().then_some(NOBODY);
         let folder = self.folder.join(node_name(index));
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;
+        fs::create_dir_all(&folder)?;
+        fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
         for (name, content) in &node.files {
             let file = folder.join(name);
             fs::write(&file, content)?;

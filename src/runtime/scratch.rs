@@ -1,5 +1,5 @@
-//! Folders and processes that belong to a run. Each is claimed in the user's cache before it
-//! exists, so that it can be found after a SIGKILL.
+//! Folders, disks and processes that belong to a run. Each is claimed in the user's cache before
+//! it exists, so that it can be found after a SIGKILL.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::process::Signal;
 use serde::{Deserialize, Serialize};
 
+use super::disk::unmount_disks;
 use super::names::{cache_folder, random_hex};
 use super::owner::{Leftover, Liveness, Owner};
 use super::procfs::Process;
@@ -75,7 +76,8 @@ impl Scratch {
         self.remove_files()
     }
 
-    pub(super) fn remove_files(&self) -> Result<()> {
+    pub fn remove_files(&self) -> Result<()> {
+        unmount_disks(&self.folder)?;
         remove_folder(&self.folder)
             .and_then(|()| gone(fs::remove_file(&self.claim)))
             .with_context(|| format!("cannot remove {}", self.folder.display()))

@@ -10,7 +10,7 @@ use super::readback::{ReadbackChecker, record_hashes};
 pub use super::writer::FaultNode;
 use super::writer::Writer;
 use super::{Fields, NoEffect, Record, Shape};
-use crate::measure::{Client, Happened, Loop, Progress, Purpose};
+use crate::measure::{BitSet, Client, Happened, Loop, Progress, Purpose};
 use crate::model::{INVENTORY, Parameters, Readback, RecordCounts};
 
 pub fn shape(parameters: &Parameters) -> Shape {
@@ -73,6 +73,32 @@ impl Writes {
 
     pub fn count(&self, happened: Happened) -> u64 {
         self.outcomes().iter().filter(|outcome| **outcome == happened).count() as u64
+    }
+
+    /// The ids of those that have been acknowledged so far.
+    pub fn acknowledged(&self) -> Vec<u64> {
+        let outcomes = self.outcomes();
+        (1..).zip(&*outcomes).filter(|(_, of)| **of == Happened::Yes).map(|(id, _)| id).collect()
+    }
+
+    /// Adds the id of each record that the node has, as it was written.
+    pub async fn collect(
+        &self,
+        node: &dyn FaultNode,
+        held: &mut BitSet,
+        progress: &Progress,
+    ) -> Result<()> {
+        let sent = 1..=self.sent();
+        let mut written = Record::default();
+        let mut visit = |id: u64, found: Result<Fields>| {
+            progress.advance();
+            let is_whole =
+                |found: Fields| written.fill(self.0.seed, id, 1).difference(&found).is_none();
+            if sent.contains(&id) && !held.contains(id) && found.is_ok_and(is_whole) {
+                held.insert(id);
+            }
+        };
+        node.salvage(&self.0.namespace, &mut visit).await
     }
 
     /// Whether any write after the first `sent` has been acknowledged.

@@ -71,6 +71,13 @@ impl Target {
     }
 }
 
+/// The documents behind a driver that no target file names.
+pub fn documents(driver: &Arc<Driver>, site: &Endpoints) -> Result<Workload> {
+    let link = Arc::new(Link::default());
+    link.set_driver(driver);
+    DriverStore::at(&link, site, "").map(doc::workload)
+}
+
 fn workload(family: Family, store: DriverStore) -> Workload {
     match family {
         Family::Query => query::workload(store),

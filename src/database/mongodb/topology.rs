@@ -39,6 +39,10 @@ impl Topology for MongoDb {
         true
     }
 
+    fn reads_alone(&self) -> bool {
+        true
+    }
+
     fn reserved(&self) -> Option<&'static [&'static str]> {
         Some(&[
             "dbpath",

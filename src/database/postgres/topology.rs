@@ -22,6 +22,10 @@ impl Topology for Postgres {
         "postgres"
     }
 
+    fn reads_alone(&self) -> bool {
+        true
+    }
+
     fn reserved(&self) -> Option<&'static [&'static str]> {
         Some(&[
             "listen_addresses",

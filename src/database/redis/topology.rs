@@ -18,6 +18,10 @@ impl Topology for Redis {
         self.program
     }
 
+    fn reads_alone(&self) -> bool {
+        true
+    }
+
     fn reserved(&self) -> Option<&'static [&'static str]> {
         Some(&[
             "bind",

@@ -8,7 +8,8 @@ use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
-const INSERT: &str = "INSERT INTO documents VALUES (?1, jsonb(?2))";
+pub const CREATE: &str = "CREATE TABLE documents (id INTEGER PRIMARY KEY, body BLOB NOT NULL)";
+pub const INSERT: &str = "INSERT INTO documents VALUES (?1, jsonb(?2))";
 
 impl DocumentStore for Files {
     type Client = SqliteClient;
@@ -23,8 +24,7 @@ impl DocumentStore for Files {
         namespace: &str,
         records: impl Iterator<Item = (u64, String)>,
     ) -> Result<()> {
-        let create = "CREATE TABLE documents (id INTEGER PRIMARY KEY, body BLOB NOT NULL)";
-        self.fill(namespace, create, INSERT, records).await
+        self.fill(namespace, CREATE, INSERT, records).await
     }
 
     async fn connect(&self, namespace: &str) -> Result<SqliteClient> {

@@ -15,6 +15,7 @@ use crate::database::conventions::operation_timeout;
 use crate::workload::Store;
 
 pub const NODE: &str = "embedded";
+pub const DATA: &str = "data.db";
 pub const WRITERS: &str = "writers queue for the one write lock; the wait is part of their latency";
 /// Unmeasured work blocks the runner, so it makes way for a cancellation after this many rows.
 const BATCH: usize = 2000;
@@ -51,7 +52,7 @@ impl Files {
     }
 
     pub fn open(&self, namespace: &str) -> Result<Connection> {
-        open(&self.folder.join(namespace).join("data.db"))
+        open(&self.folder.join(namespace).join(DATA))
     }
 
     pub async fn client(&self, namespace: &str) -> Result<SqliteClient> {

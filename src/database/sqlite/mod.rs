@@ -1,6 +1,7 @@
 //! SQLite, embedded: a database file for each namespace.
 
 mod documents;
+pub mod driver;
 mod files;
 mod graphs;
 mod queries;
@@ -17,6 +18,7 @@ use rusqlite::types::Value;
 use self::files::{Files, NODE, open};
 use super::{Cause, Database, Endpoints, Info, Observation, Support};
 use crate::model::{Durability, Family};
+use crate::runtime::DriverCommand;
 use crate::workload::{self, custom, doc, graph, query, stream, ycsb};
 
 const PRAGMAS: [&str; 7] = [
@@ -51,6 +53,10 @@ impl Database for Sqlite {
             }
             _ => Support::NotImplemented,
         }
+    }
+
+    fn fault_driver(&self) -> Option<DriverCommand> {
+        Some(driver::command())
     }
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {

@@ -7,8 +7,9 @@ use super::page::facts;
 use super::source::slug;
 use super::view::SiteView;
 use crate::analysis::{Contest, Entry, Standing, grouped, wins};
-use crate::model::{Flag, INVENTORY, NO_POWER_CUT, Status};
+use crate::model::{Flag, INVENTORY, Status};
 use crate::report::conclusions::reasons;
+use crate::report::findings::fault_note;
 use crate::report::words::{self, counted, distinct, joined, listed};
 
 /// A line for each cell, which leads to its cases.
@@ -40,8 +41,8 @@ pub fn cell(view: &SiteView, cell: &[Contest], details: &str) -> Markup {
             div.cards { @for contest in cell { (card(view, contest, details)) } }
             p.key {
                 @if cell[0].cell.is_gate() { "The gate publishes no timings. " }
-                @if any(|row| row.entry.faults().next().is_some()) {
-                    "Time without an acknowledged write. Note that " (NO_POWER_CUT) ". "
+                @if let Some(note) = fault_note(cell.iter().flat_map(|c| &c.rows).map(|row| &row.entry)) {
+                    "Time without an acknowledged write. Note that " (note) ". "
                 }
                 @if any(|row| row.entry.total.is_some() && row.entry.open.is_none()) {
                     "Operations a second: the mean, with its 95% interval as a whisker. "

@@ -6,7 +6,7 @@ use super::chart::{Axis, Line, brief, brief_microseconds, chart};
 use super::recall::against_recall;
 use super::view::SiteView;
 use crate::analysis::{Contest, Standing, TimeSlice, time_slices};
-use crate::model::Repetition;
+use crate::model::{FaultKind, Repetition};
 
 /// Each as the one operation in so many that is slower.
 const PERCENTILES: [(u64, &str); 6] =
@@ -79,8 +79,11 @@ fn fault(view: &SiteView, row: &Standing, repetition: &Repetition) -> Option<Mar
     let slices = time_slices(repetition).into_iter();
     let points = slices.flat_map(|at| [[at.start, at.per_second], [at.end, at.per_second]]);
     let line = Line { name: row.name.clone(), style: view.style(row), points: points.collect() };
-    let is_partition = row.entry.result().case.starts_with("partition");
-    let words = if is_partition { ["cut off", "connected"] } else { ["killed", "restarted"] };
+    let words = match row.entry.result().parameters.fault()? {
+        FaultKind::Partition => ["cut off", "connected"],
+        FaultKind::PowerCut => ["power cut", "restarted"],
+        _ => ["killed", "restarted"],
+    };
     let marks = [fault.at_seconds].into_iter().chain(fault.undone_seconds).zip(words).collect();
     Some(over_time(&row.name, "writes acknowledged a second", brief, &[line], marks))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
 use std::path::PathBuf;
 use std::sync::mpsc::{self, Receiver};
 
@@ -90,12 +90,18 @@ impl Containers {
     async fn create_volume(&self, node: usize) -> Result<PathBuf> {
         let Container { engine, name } = self.container(node);
         let mut options = HashMap::new();
-        if self.options.bound {
-            let folder = self.scratch.path().join(node_name(node));
-            fs::DirBuilder::new().mode(0o700).create(&folder)?;
+        let folder = self.scratch.path().join(node_name(node));
+        let source = match self.options.devices.get(node) {
+            // The engine may not see our mounts. Its own of the device shares our filesystem.
+            Some(device) => Some(("ext4", "nodev,nosuid,noinit_itable", device)),
+            None => self.options.bound.then_some(("none", "bind", &folder)),
+        };
+        if let Some((kind, flags, device)) = source {
+            fs::create_dir_all(&folder)?;
+            fs::set_permissions(&folder, fs::Permissions::from_mode(0o700))?;
             chown(&folder, Some(self.user()), None)?;
-            let bind = [("type", "none"), ("o", "bind"), ("device", &folder.to_string_lossy())];
-            options.extend(bind.map(|(key, value)| (key.to_owned(), value.to_owned())));
+            let mount = [("type", kind), ("o", flags), ("device", &device.to_string_lossy())];
+            options.extend(mount.map(|(key, value)| (key.to_owned(), value.to_owned())));
         }
         let volume = VolumeCreateOptions {
             name: Some(name),
@@ -114,10 +120,10 @@ impl Containers {
     ) -> Result<ContainerCreateBody> {
         let host = self.host(index);
         let Container { engine, name } = self.container(index);
-        let ContainerOptions { bound, foreign, programs } = &self.options;
+        let ContainerOptions { bound, devices, foreign, programs } = &self.options;
         let memory = Some(limits.memory_bytes as i64).filter(|_| engine.limits_memory);
         // Docker would otherwise give the volume the owner and the content of the image's folder.
-        let copy = if *bound || *foreign { ":nocopy" } else { "" };
+        let copy = if *bound || *foreign || !devices.is_empty() { ":nocopy" } else { "" };
         let mounted = programs.iter().map(|[root, _]| format!("{0}:{0}:ro", root.display()));
         let host_config = HostConfig {
             binds: Some(mounted.chain([format!("{name}:{DATA}{copy}")]).collect()),
