@@ -132,15 +132,19 @@ jobs:
           SHA256: ${{ needs.bundle.outputs.sha256 }}
         run: nix/join parts "$SHA256" bundle && rm -r parts
       # Progress goes to this step's log as it happens. With exec, a cancellation's signal reaches
-      # dbassay, and the step's time limit leaves room to upload what it then signs.
+      # dbassay, and the step's time limit leaves room to upload what it then signs. The power cuts
+      # need root.
       - name: Measure
         timeout-minutes: ${{ inputs.plan == 'full' && 7170 || 330 }}
         env:
           JOB: ${{ matrix.job }}
           KEY: ${{ secrets.DBASSAY_SIGNING_KEY }}
         run: |
-          exec env -u KEY bundle/bin/dbassay --plan "$PLAN" --job "$JOB" \
-            --key <(printenv KEY) --output "results/$JOB"
+          mkdir -p results
+          exec env -u KEY .github/as-root bundle/bin/dbassay --plan "$PLAN" --job "$JOB" \
+            --key /dev/stdin --output "results/$JOB" < <(printenv KEY)
+      - if: always()
+        run: sudo chown -R "$(id -u)" results
       - if: always()
         uses: actions/upload-artifact@v7
         with:

@@ -15,7 +15,7 @@ let
     "virtio virtio_ring virtio_pci_legacy_dev virtio_pci_modern_dev virtio_pci"
     "virtio_blk virtio_console qemu_fw_cfg"
     "netfs fscache 9pnet 9pnet_virtio 9p"
-    "crc16 crc32c_generic mbcache jbd2 ext4 squashfs overlay"
+    "crc16 crc32c_generic mbcache jbd2 ext4 loop squashfs overlay"
     "llc stp bridge veth"
   ];
 in

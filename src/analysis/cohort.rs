@@ -41,6 +41,10 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
     let planned = jobs.iter().find(|planned| planned.job == *job).with_context(|| {
         format!("is job {} of another plan, or of this one as another dbassay read it", job.name)
     })?;
+    ensure!(
+        planned.flush_control.is_none() || planned.flush_control == plan.flush_control,
+        "has another `flush_control` than planned"
+    );
     let wanted = cases(&planned.cells);
     let found = cases(&plan.cells);
     for (case, work) in &wanted {

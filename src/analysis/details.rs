@@ -224,7 +224,9 @@ pub fn phase_seconds(record: &CellRecord, cases: &[CaseResult]) -> Vec<(&'static
     let total = |of: fn(&Seconds) -> Option<f64>| {
         repetitions.clone().filter_map(|r| of(&r.seconds)).reduce(|a, b| a + b)
     };
+    let control = record.flush_control.as_ref().filter(|_| record.earlier_cells.is_empty());
     let all = [
+        ("flush control", control.and_then(|control| control.seconds)),
         ("ready", record.ready_seconds),
         ("oracle", cases.iter().filter_map(|case| case.oracle_seconds).reduce(|a, b| a + b)),
         ("load", total(|seconds| seconds.load)),

@@ -11,9 +11,10 @@ use crate::analysis::Answer;
 use crate::database::Registry;
 use crate::evidence::{Boundary, Folder, ForeignText, Key, provenance};
 use crate::measure::Progress;
-use crate::model::{CaseResult, CellRecord, lookup};
+use crate::model::{CaseResult, CellRecord, FlushChoice, lookup};
 use crate::plan::{
-    Request, RunId, RuntimeChoice, ServerOptions, Setup, check_hazards, check_label, refuse_gaps,
+    Request, RunId, RuntimeChoice, ServerOptions, Setup, check_flush_control, check_hazards,
+    check_label, flush_choice, refuse_gaps,
 };
 use crate::report::{self, Display};
 use crate::run;
@@ -42,6 +43,10 @@ pub struct Launch {
     /// Each node's memory, such as 512M [default: 4G where it fits]
     #[arg(long, value_name = "SIZE", value_parser = bytes)]
     memory: Option<u64>,
+    /// auto, on or off: first cut the power of servers like these, to test their flushes. It needs
+    /// root. auto does so where it can, except at smoke
+    #[arg(long, value_name = "WHEN", value_parser = flush_choice)]
+    pub flush_control: Option<FlushChoice>,
     /// An OpenSSH Ed25519 key to sign with [default: one made on first use]
     #[arg(long, value_name = "FILE")]
     key: Option<PathBuf>,
@@ -78,7 +83,7 @@ impl Launch {
         Launch { runtime, servers, output: Some(output), ..Launch::default() }
     }
 
-    /// The request's limits apply where no option says otherwise.
+    /// The request's limits and flush control apply where no option says otherwise.
     pub async fn run(
         self,
         mut request: Request,
@@ -88,6 +93,7 @@ impl Launch {
         self.label.as_deref().map_or(Ok(()), check_label).map_err(Failure::BadInput)?;
         request.check_size().map_err(Failure::BadInput)?;
         request.label = self.label;
+        request.flush_control = self.flush_control.unwrap_or(request.flush_control);
         let has_server_cpus = self.server_cpus.is_some();
         let limits = &mut request.limits;
         if self.client_cpus.is_some() || self.server_cpus.is_some() {
@@ -131,6 +137,7 @@ impl Launch {
         }
         refuse_gaps(request.cells.iter().filter(|_| is_versus)).map_err(Failure::BadInput)?;
         let plan = request.into_plan(id, provenance);
+        check_flush_control(&setup, &plan).map_err(Failure::BadInput)?;
         match signals.stop.run_until_cancelled(check_hazards(&setup, &plan.cells)).await {
             Some(harmless) => harmless.map_err(Failure::BadInput)?,
             None => {
@@ -180,6 +187,11 @@ fn check_placing(
     for (option, is_given) in for_own_servers {
         ensure!(starts_any || !is_given, "--url cannot be used with {option}");
     }
+    ensure!(
+        request.flush_control != FlushChoice::On
+            || request.cells.iter().all(|cell| setup.url(&cell.target).is_none()),
+        "--flush-control on cannot be used with a URL: a server that dbassay did not start never loses power"
+    );
     let needs_docker = setup.has_image() || !setup.options.engines.is_empty();
     ensure!(
         runtime != RuntimeChoice::Process || !needs_docker,

@@ -2,7 +2,7 @@ use super::{Exit, print};
 use crate::evidence::Bundle;
 use crate::image::check_micromamba;
 use crate::model::SQLITE_ONLY;
-use crate::runtime::Engine;
+use crate::runtime::{Disk, Engine};
 
 /// What most people want, and what works on this machine.
 pub async fn show() -> Exit {
@@ -32,12 +32,14 @@ pub async fn show() -> Exit {
          On this machine\n  \
            SQLite and --url      yes\n  \
            servers in Docker     {}\n  \
-           servers as processes  {}\n\n\
+           servers as processes  {}\n  \
+           power cuts            {}\n\n\
          `dbassay list` shows what can be measured, and `dbassay --help` every option.\n",
         env!("CARGO_PKG_VERSION"),
         examples(target),
         state(docker),
         state(process),
+        state(text(Disk::requirements().map(|_| "on loop devices".into()))),
     ))
 }
 

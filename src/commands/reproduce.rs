@@ -9,7 +9,7 @@ use super::{Exit, Failure, print, quoted, verify};
 use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
 use crate::database::Registry;
 use crate::evidence::{self, Bundle, provenance};
-use crate::model::{Mode, Plan, one_line};
+use crate::model::{FlushChoice, Mode, Plan, PlannedCell, one_line};
 use crate::plan::{
     Request, RuntimeChoice, attach_data, attach_targets, check_recorded, foreign_code,
 };
@@ -56,7 +56,13 @@ pub async fn reproduce(
     }
 
     let has_processes = plan.cells.iter().any(|cell| cell.runtime == Some(Mode::Process));
+    // Where auto does the same, an auditor without root can still repeat the work.
+    let flush_control = match plan.flush_control.unwrap_or_default() {
+        FlushChoice::On if !plan.cells.iter().any(PlannedCell::is_smoke) => FlushChoice::Auto,
+        choice => choice,
+    };
     let request = Request {
+        flush_control,
         cells,
         files: data,
         limits: plan.limits.clone(),

@@ -77,6 +77,13 @@ pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
             let planned = lookup("job", &name, &jobs, |planned| &planned.job.name)
                 .map_err(|error| Failure::BadInput(anyhow!(error)))?;
             request.job = Some(planned.job.clone());
+            request.flush_control = planned.flush_control.unwrap_or_default();
+            if launch.flush_control.zip(planned.flush_control).is_some_and(|(a, b)| a != b) {
+                let planned = request.flush_control;
+                return Err(Failure::BadInput(anyhow!(
+                    "the plan sets flush_control to {planned}, which --flush-control cannot change"
+                )));
+            }
             planned.cells.clone()
         }
         None => select(&selection, &targets, baseline.as_deref(), registry)

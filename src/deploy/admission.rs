@@ -10,7 +10,7 @@ use super::deployed::Deployed;
 use super::deployment::{Needs, explain};
 use super::guarantee;
 use crate::database::Endpoints;
-use crate::judge::check_replication;
+use crate::judge::{check_flushes, check_replication};
 use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
 use crate::runtime::{Runtime, node_name};
 use crate::workload::{Record, shape};
@@ -25,6 +25,7 @@ pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecor
     let leader = observed.leader();
     *record = guarantee::confirm(record, observed)?;
     record.membership = Some(published(deployed, &members));
+    check_flushes(record)?;
     read_settings(deployed, record).await?;
     if let Some(runtime) = deployed.deployment.runtime.as_ref().filter(|_| record.hosts.is_empty())
     {

@@ -20,4 +20,4 @@ pub use deployed::Deployed;
 pub use deployment::{Deployment, Needs, explain};
 pub use lock::claim_machine;
 pub use probe::probe;
-pub use watch::{follow_memory, keep_samples, runner_memory, watch};
+pub use watch::{follow_memory, keep_samples, or_death, runner_memory, watch};

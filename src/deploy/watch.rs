@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
+use anyhow::{Error, anyhow};
 use tokio::time::sleep;
 
 use super::deployed::Deployed;
@@ -27,6 +28,11 @@ pub async fn watch(deployed: &Deployed<'_>, death: &OnceCell<String>) -> Infalli
             return std::future::pending().await;
         }
     }
+}
+
+/// A node's death explains an error better than the error does.
+pub fn or_death(error: Error, death: &OnceCell<String>) -> Error {
+    death.get().map_or(error, |death| anyhow!("{death}"))
 }
 
 /// Samples less often as the cell goes on, so that the record stays small.

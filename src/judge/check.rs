@@ -8,6 +8,7 @@ use super::conclude::{disqualify, qualify};
 use super::facts::{check_outcomes, check_phases, check_times};
 use super::figures::derive_figures;
 use super::guarantee::check_guarantees;
+use super::power_cut::check_planned_control;
 use super::search::holds;
 use crate::model::*;
 
@@ -24,6 +25,7 @@ pub fn check_cell(plan: &Plan, cell: &PlannedCell, record: &CellRecord) -> Resul
         record.provenance.without_image() == plan.provenance,
         "has another provenance than the plan"
     );
+    check_planned_control(plan, record)?;
     check_guarantees(plan.method_version, record)
 }
 

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use super::flags::flags;
 use super::gate::withhold_figures;
 use super::guarantee::may_replicate;
-use super::power_cut::check_copies;
+use super::power_cut::{check_copies, check_flushes};
 use super::records::record_counts;
 use super::repetition::{check_lag, check_repetition};
 use super::search::check_search;
@@ -28,6 +28,7 @@ pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResu
     let work = result.work();
     let is_fault = work.fault().is_some();
     ensure!(record.guarantees.is_some(), "its cell has no `guarantees`");
+    check_flushes(record)?;
     check_replication(record).context(match is_fault {
         true => "nothing was lost this time, but",
         false => "its cell did not show replicated writes",

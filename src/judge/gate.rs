@@ -7,6 +7,7 @@ pub fn withhold_timings(record: &mut CellRecord) {
     if record.cell.is_gate() {
         record.ready_seconds = None;
         record.samples.clear();
+        record.flush_control.iter_mut().for_each(|control| control.seconds = None);
     }
 }
 

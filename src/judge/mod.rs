@@ -24,7 +24,7 @@ pub use figures::{derive_figures, is_sustained};
 pub use gate::withhold_timings;
 pub use guarantee::{flushes_each_write, guarantees, synchronous_standbys};
 pub use plan::{check_plan, check_versus, is_prescribed};
-pub use power_cut::check_copies;
+pub use power_cut::{check_copies, check_flushes};
 pub use records::{check_readback, writes};
 pub use repetition::{check_lag, check_repetition, has_erred};
 pub use search::{Next, holds, next_rate};

@@ -7,8 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    Cell, Durability, Mode, Provenance, ReadConsistency, Role, TargetFile, Tuning, WriteGuarantee,
-    database_of,
+    Cell, Durability, FlushOutcome, Mode, Provenance, ReadConsistency, Role, TargetFile, Tuning,
+    WriteGuarantee, database_of,
 };
 
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
@@ -60,6 +60,9 @@ pub struct CellRecord {
     #[serde(default)]
     pub unconfirmed: Vec<String>,
     pub quorum_control: Option<QuorumControl>,
+    /// Null in a run whose plan has none.
+    #[serde(default)]
+    pub flush_control: Option<FlushControl>,
     /// The cells that ran on the same servers before this one, each in namespaces of its own.
     #[serde(default)]
     pub earlier_cells: Vec<Cell>,
@@ -168,6 +171,21 @@ pub struct QuorumControl {
     pub acknowledged_while_frozen: bool,
 }
 
+/// The test that an acknowledged write outlasts a power cut, on servers like the cell's own.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct FlushControl {
+    pub outcome: FlushOutcome,
+    pub reason: String,
+    /// Whether the plan's `flush_control` is `on`.
+    pub required: bool,
+    /// These three are as in a case's `fault`, and null as far as the control did not get.
+    pub acknowledged: Option<u64>,
+    pub lost: Option<u64>,
+    pub writes_by_copies: Option<Vec<u64>>,
+    /// From its servers' start until they were read back. All cells that share it state them.
+    pub seconds: Option<f64>,
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     /// Since the cell began to use the nodes.
@@ -193,6 +211,15 @@ impl CellRecord {
     /// Its name in the registry.
     pub fn database(&self) -> &str {
         database_of(&self.target, self.database.as_deref())
+    }
+
+    pub fn flush_outcome(&self) -> FlushOutcome {
+        self.flush_control.as_ref().map_or(FlushOutcome::NotRun, |control| control.outcome)
+    }
+
+    /// On how many nodes its guarantee has a write flushed.
+    pub fn promised_copies(&self) -> usize {
+        self.guarantees.as_ref().map_or(0, |guarantees| guarantees.write.copies())
     }
 
     pub fn is_in_memory(&self) -> bool {

@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BASELINE, Cell, Mode, Parameters, Profile, Provenance, Status, TargetFile, Tuning, Versus,
-    database_of,
+    BASELINE, Cell, FlushChoice, Mode, Parameters, Profile, Provenance, Status, TargetFile, Tuning,
+    Versus, database_of,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -24,6 +24,9 @@ pub struct Plan {
     /// Set where they do so in rounds, until the answer is known.
     #[serde(default)]
     pub versus: Option<Versus>,
+    /// Null in runs from before that control.
+    #[serde(default)]
+    pub flush_control: Option<FlushChoice>,
     pub limits: LimitOptions,
     pub provenance: Provenance,
     pub cells: Vec<PlannedCell>,
@@ -43,6 +46,8 @@ pub struct Job {
 pub struct PlannedJob {
     pub job: Job,
     pub images: Vec<String>,
+    /// Set where the plan file says so.
+    pub flush_control: Option<FlushChoice>,
     pub cells: Vec<PlannedCell>,
 }
 
@@ -101,8 +106,7 @@ impl Plan {
 
     /// Whether its figures, or the gate's load, need the machine to themselves.
     pub fn is_exclusive(&self) -> bool {
-        let is_smoke = |case: &PlannedCase| case.parameters.profile == Profile::Smoke;
-        self.cells.iter().any(|cell| cell.cell.is_gate() || !cell.cases.iter().all(is_smoke))
+        self.cells.iter().any(|cell| cell.cell.is_gate() || !cell.is_smoke())
     }
 }
 
@@ -126,6 +130,15 @@ impl PlannedCell {
         self.cases.iter().any(|case| is_private(&case.parameters))
     }
 
+    pub fn is_smoke(&self) -> bool {
+        self.cases.iter().all(|case| case.parameters.profile == Profile::Smoke)
+    }
+
+    /// Whether the two have servers that are set up alike.
+    pub fn has_servers_like(&self, other: &PlannedCell) -> bool {
+        (&self.target, self.cell.nodes) == (&other.target, other.cell.nodes)
+    }
+
     pub fn is_baseline(&self) -> bool {
         self.target.ends_with(BASELINE) && !self.cases.iter().any(|case| case.parameters.rounds)
     }
@@ -136,9 +149,7 @@ impl PlannedCell {
 
     /// Whether the two, run one after the other, use one start of the servers.
     pub fn shares_servers(&self, next: &PlannedCell) -> bool {
-        (&self.target, self.cell.nodes) == (&next.target, next.cell.nodes)
-            && !self.cell.is_fault()
-            && !next.cell.is_fault()
+        self.has_servers_like(next) && !self.cell.is_fault() && !next.cell.is_fault()
     }
 
     /// Why a case has no figures here, through no failure.

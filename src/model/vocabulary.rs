@@ -83,6 +83,29 @@ vocabulary! {
 }
 
 vocabulary! {
+    /// When the flush control is run.
+    #[derive(Default)]
+    FlushChoice {
+        /// Beyond `smoke`, wherever the machine allows.
+        #[default]
+        Auto = "auto",
+        /// Always, or the run does not start.
+        On = "on",
+        Off = "off",
+    }
+}
+
+vocabulary! {
+    #[derive(Default)]
+    FlushOutcome {
+        Passed = "passed",
+        Failed = "failed",
+        #[default]
+        NotRun = "not-run",
+    }
+}
+
+vocabulary! {
     Phase {
         Oracle = "oracle",
         Ready = "ready",

@@ -10,11 +10,11 @@ use super::argument::beside;
 use super::cells::{distinct, expand_all, select};
 use super::selection::{LoadOptions, Selection};
 use super::stock::stock_gap;
-use super::values::{from_toml, profile, time};
+use super::values::{flush_choice, from_toml, profile, time};
 use crate::database::Registry;
 use crate::evidence::read_small;
 use crate::image::{Lock, sha256};
-use crate::model::{Cell, Job, PlannedCell, PlannedJob, Profile};
+use crate::model::{Cell, FlushChoice, Job, PlannedCell, PlannedJob, Profile};
 
 const LONGEST_LIST: usize = 100;
 
@@ -24,6 +24,7 @@ struct File {
     targets: Vec<String>,
     measure: Vec<Measure>,
     gate: Option<Gate>,
+    flush_control: Option<String>,
 }
 
 /// Requires the heavy-load gate of each target that has it.
@@ -67,6 +68,7 @@ pub enum JobSplit {
 
 pub struct PlanFile {
     entries: Vec<JobCell>,
+    flush_control: Option<FlushChoice>,
     sha256: String,
 }
 
@@ -102,7 +104,10 @@ impl PlanFile {
         // A session must have the servers to itself first.
         entries.sort_by_key(|entry| !entry.cell.cell.is_session());
         let cells: Vec<_> = entries.iter().map(|entry| &entry.cell).collect();
-        Ok(PlanFile { sha256: sha256(&serde_json::to_vec(&cells)?), entries })
+        let flush_control = file.flush_control.as_deref().map(flush_choice).transpose();
+        let flush_control = flush_control.map_err(Error::msg).context("flush_control")?;
+        let sha256 = sha256(&serde_json::to_vec(&(cells, flush_control))?);
+        Ok(PlanFile { entries, flush_control, sha256 })
     }
 
     pub fn jobs(&self, split: JobSplit) -> Vec<PlannedJob> {
@@ -124,6 +129,7 @@ impl PlanFile {
             PlannedJob {
                 job: Job { name, plan_sha256, jobs: names.clone() },
                 images: images.into_iter().map(String::from).collect(),
+                flush_control: self.flush_control,
                 cells: own.map(|entry| entry.cell.clone()).collect(),
             }
         };

@@ -7,7 +7,9 @@ use anyhow::Result;
 use super::bounds::check_size;
 use super::sources::Sources;
 use crate::evidence::now;
-use crate::model::{FORMAT, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance, Versus};
+use crate::model::{
+    FORMAT, FlushChoice, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance, Versus,
+};
 use crate::runtime::random_hex;
 
 /// `Setup` gives its cells their builds, their runtimes and the gaps that follow from those.
@@ -19,6 +21,7 @@ pub struct Request {
     pub job: Option<Job>,
     pub interleaved: bool,
     pub versus: Option<Versus>,
+    pub flush_control: FlushChoice,
     /// Those that were read for it.
     pub files: Vec<PathBuf>,
     pub sources: Sources,
@@ -55,7 +58,7 @@ impl Request {
     }
 
     pub fn into_plan(self, id: RunId, provenance: Provenance) -> Plan {
-        let Request { cells, limits, label, job, interleaved, versus, .. } = self;
+        let Request { cells, limits, label, job, interleaved, versus, flush_control, .. } = self;
         Plan {
             format: FORMAT,
             run: id.name,
@@ -65,6 +68,7 @@ impl Request {
             job,
             interleaved,
             versus,
+            flush_control: Some(flush_control),
             limits,
             provenance,
             cells,

@@ -8,7 +8,7 @@ use anyhow::{Context, ensure};
 use serde::de::DeserializeOwned;
 
 use crate::evidence::read_small;
-use crate::model::{CaseEntry, Family, INVENTORY, Profile, lookup};
+use crate::model::{CaseEntry, Family, FlushChoice, INVENTORY, Profile, lookup};
 
 const LONGEST_NAME: usize = 60;
 
@@ -37,6 +37,10 @@ pub fn check_name(name: &str) -> anyhow::Result<()> {
     );
     ensure!(!is_taken, "a run has a file of its own with a name like {name}");
     Ok(())
+}
+
+pub fn flush_choice(text: &str) -> Result<FlushChoice, String> {
+    lookup("choice", text, FlushChoice::ALL, |choice| choice.name()).copied()
 }
 
 pub fn profile(text: &str) -> Result<Profile, String> {

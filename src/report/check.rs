@@ -83,6 +83,11 @@ fn advice(stage: Stage, record: &CellRecord, case: &CaseResult) -> String {
         _ if is_asynchronous => {
             "the driver must answer a write only once a second node has flushed it.".into()
         }
+        _ if case.parameters.cuts_power()
+            && case.repetitions.iter().any(|of| of.fault.is_some()) =>
+        {
+            "a write must outlast a power cut on as many nodes as `flushed_copies` says.".into()
+        }
         Stage::OneNode if record.ready_seconds.is_none() => {
             "a message got an error or a wrong answer.".into()
         }

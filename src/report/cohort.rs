@@ -9,7 +9,7 @@ use crate::model::{Cohort, CohortJob, PlannedCell, PlannedJob, WorkflowRun};
 
 pub fn jobs(jobs: &[PlannedJob]) -> String {
     let mut rows = vec![row(["job", "images", "target", "cell", "profile", "cases", ""])];
-    for PlannedJob { job, images, cells } in jobs {
+    for PlannedJob { job, images, cells, .. } in jobs {
         let images = if images.is_empty() { "none".into() } else { images.join(",") };
         let mut head = [job.name.as_str(), &images];
         for cell in cells {
@@ -36,7 +36,7 @@ pub fn matrix(jobs: &[PlannedJob]) -> String {
         let gap = gap.as_ref().map(|gap| gap.status);
         json!({ "target": target, "cell": name, "profile": profile(cell), "gap": gap })
     };
-    let job = |PlannedJob { job, images, cells }: &PlannedJob| {
+    let job = |PlannedJob { job, images, cells, .. }: &PlannedJob| {
         let cells: Vec<_> = cells.iter().map(cell).collect();
         json!({ "job": job.name, "images": images, "cells": cells })
     };

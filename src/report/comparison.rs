@@ -126,6 +126,8 @@ pub fn comparison_json(sources: &[String], pairs: &[CasePair], gate: Option<&Gat
             "runs": entry.map(Entry::runs).unwrap_or_default(),
             "status": entry.map(|entry| entry.result().status),
             "flags": entry.map(Entry::flags).unwrap_or_default(),
+            "write_guarantee": entry.and_then(|entry| Some(entry.record().guarantees.as_ref()?.write)),
+            "flush_control": entry.map(|entry| entry.record().flush_outcome()),
             "per_second": total.map(|total| &total.per_second),
             "latency_us": total.map(|total| &total.latency),
             "highest_rate": entry.and_then(Entry::bracket).map(|found| (found.held, found.failed)),

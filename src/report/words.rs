@@ -6,7 +6,9 @@ use super::table::{count, microseconds};
 pub use crate::analysis::distinct;
 use crate::analysis::{Bracket, Entry, Performance, Ratio};
 use crate::evidence::{Problems, Verification};
-use crate::model::{CellRecord, EXACT_EFFORT, Latency, Parameters, Status, one_line};
+use crate::model::{
+    CellRecord, EXACT_EFFORT, FlushOutcome, Latency, Parameters, Status, WriteGuarantee, one_line,
+};
 
 /// With two significant digits at least.
 pub fn rate(per_second: f64) -> String {
@@ -141,10 +143,27 @@ pub fn server(record: &CellRecord) -> Option<String> {
     record.server.as_ref()?.version.split(" on ").next().map(String::from)
 }
 
-/// A cell's write guarantee, with its exceptions.
+/// A cell's write guarantee, with what it rests on and its exceptions.
 pub fn writes(record: &CellRecord) -> Option<String> {
     let excepted = record.unconfirmed.iter().map(|kind| format!(", except {kind}"));
-    Some(record.guarantees.as_ref()?.write.to_string() + &excepted.collect::<String>())
+    let write = record.guarantees.as_ref()?.write;
+    let counts = record.flush_control.as_ref().and_then(|of| of.writes_by_copies.as_ref());
+    let ground = match (record.flush_outcome(), write.copies()) {
+        (FlushOutcome::Failed, _) => " (failed its test)",
+        _ if write == WriteGuarantee::Unknown => "",
+        (FlushOutcome::Passed, 3) if counts.is_some_and(|counts| counts.len() < 4) => {
+            " (tested for two copies)"
+        }
+        (FlushOutcome::Passed, 1..) => " (tested)",
+        _ => " (from the settings)",
+    };
+    Some(format!("{write}{ground}{}", excepted.collect::<String>()))
+}
+
+/// Why a promised flush was not tested.
+pub fn untested(record: &CellRecord) -> Option<&str> {
+    let is_open = record.flush_outcome() == FlushOutcome::NotRun && record.promised_copies() > 0;
+    record.flush_control.as_ref().filter(|_| is_open)?.reason.lines().next()
 }
 
 pub fn effort(entry: &Entry) -> Option<String> {

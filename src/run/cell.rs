@@ -5,16 +5,18 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
-use super::case;
+use super::{case, flush_control};
 use crate::database::opener;
 use crate::deploy::{
-    Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, watch,
+    Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, or_death,
+    watch,
 };
 use crate::evidence::{Folder, now};
 use crate::measure::cpu_quota;
 use crate::model::*;
+use crate::plan::why_no_flush_control;
 use crate::runtime::cpus::Pinned;
 use crate::runtime::node_name;
 use crate::{judge, workload};
@@ -57,6 +59,8 @@ impl<'a> CellRun<'a> {
             provenance: plan.provenance.clone(),
             machine: run.setup.machine.clone(),
             tuning: cell.tuning.clone(),
+            flush_control: why_no_flush_control(run.setup, plan, cell)
+                .map(|reason| flush_control::not_run(plan, reason)),
             ..CellRecord::default()
         };
         let results = cell.cases.iter().map(|case| CaseResult {
@@ -86,6 +90,24 @@ impl<'a> CellRun<'a> {
     /// Whether a visit would need the servers.
     pub fn has_work(&mut self, turn: Option<&Turn>) -> bool {
         self.next_case(turn, 0).is_some()
+    }
+
+    pub fn awaits_flush_control(&self) -> bool {
+        self.record.flush_control.is_none()
+    }
+
+    /// `tested` is the record of the control's own servers. If they failed, it stands for the
+    /// servers that now never start.
+    pub fn take_flush_control(&mut self, tested: &CellRecord, logs: &[String]) {
+        self.record.flush_control.clone_from(&tested.flush_control);
+        if let Err(error) = judge::check_flushes(tested) {
+            self.record = CellRecord { cell: self.cell.cell.clone(), ..tested.clone() };
+            if tested.flush_outcome() == FlushOutcome::Failed {
+                guarantee::doubt(&mut self.record, "it failed the flush control");
+            }
+            self.logs = logs.into();
+            self.close(Status::Failed, &error.to_string());
+        }
     }
 
     pub fn is_done(&self) -> bool {
@@ -151,7 +173,9 @@ impl<'a> CellRun<'a> {
         }
         let (endpoints, first) = deployment.started.as_mut().context("no database")?;
         let started_at = take(&mut self.record.started_at);
-        self.record = CellRecord { cell: cell.cell.clone(), started_at, ..first.clone() };
+        let flush_control = self.record.flush_control.take();
+        self.record =
+            CellRecord { cell: cell.cell.clone(), started_at, flush_control, ..first.clone() };
         first.earlier_cells.push(cell.cell.clone());
         let open = opener(database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
         self.describe(deployment.workload.insert(open(endpoints)?))?;
@@ -414,6 +438,8 @@ impl<'a> CellRun<'a> {
     pub fn end(&mut self) -> Result<()> {
         self.stop(Status::Cancelled, CANCELLED);
         date(&mut self.record.started_at);
+        let unstarted = flush_control::not_run(self.run.plan, "the cell ended first".into());
+        self.record.flush_control.get_or_insert(unstarted);
         self.has_ended = true;
         let logs = take(&mut self.logs);
         self.save_cases().and_then(|()| self.save_record(&logs))
@@ -422,11 +448,6 @@ impl<'a> CellRun<'a> {
     pub fn into_results(self) -> Option<(CellRecord, Vec<CaseResult>)> {
         self.has_ended.then_some((self.record, self.results))
     }
-}
-
-/// A node's death explains an error better than the error does.
-fn or_death(error: Error, death: &OnceCell<String>) -> Error {
-    death.get().map_or(error, |death| anyhow!("{death}"))
 }
 
 /// Only the first time counts.

@@ -4,6 +4,7 @@
 mod case;
 mod cell;
 mod fault;
+mod flush_control;
 mod hop;
 mod repetition;
 mod rounds;
@@ -23,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use self::cell::CellRun;
 use self::rounds::{Watcher, after_round};
 use self::schedule::{Start, schedule};
-use crate::deploy::{Clock, Deployment, RunContext, claim_machine};
+use crate::deploy::{Clock, Deployment, Needs, RunContext, claim_machine};
 use crate::evidence::Folder;
 use crate::measure::Progress;
 use crate::model::{CaseResult, CellRecord, Mode, Plan, Status};
@@ -115,6 +116,13 @@ async fn serve<'a>(
     for (place, visit) in start.visits.iter().enumerate() {
         let later = &start.visits[place + 1..];
         let cell = &mut cells[visit.cell];
+        if !run.stop.is_cancelled()
+            && cell.awaits_flush_control()
+            && cell.has_work(visit.turn.as_ref())
+        {
+            test_flushes(run, visit.cell, start.needs, cells, put_off).await;
+        }
+        let cell = &mut cells[visit.cell];
         if !run.stop.is_cancelled() && cell.has_work(visit.turn.as_ref()) {
             let lost = cell.visit(&mut deployment, start.needs, visit.turn.as_ref()).await;
             // On a full disk this fails, and succeeds below once the nodes' data is gone.
@@ -146,6 +154,38 @@ async fn serve<'a>(
     }
     put_off.extend((!deployment.is_empty()).then(|| deployment.remove(run.progress).boxed_local()));
     saved
+}
+
+/// Once for all cells whose servers are set up like this one's, and outside the budget.
+async fn test_flushes<'a>(
+    run: &'a RunContext<'a>,
+    place: usize,
+    needs: Needs,
+    cells: &mut [CellRun<'_>],
+    put_off: &mut Vec<Removal<'a>>,
+) {
+    let planned = &run.plan.cells[place];
+    tracing::info!("{} {}, flush control", planned.target, planned.cell);
+    let spent = run.clock.seconds();
+    let mut deployment = Deployment::default();
+    let mut tested = cells[place].record.clone();
+    flush_control::run(run, planned, needs, &mut deployment, &mut tested).await;
+    let logs = deployment.logs().await;
+    let left = remove(run, deployment, put_off).await;
+    run.clock.excuse(Duration::from_secs_f64((run.clock.seconds() - spent).max(0.0)));
+    for (cell, other) in cells.iter_mut().zip(&run.plan.cells) {
+        if cell.awaits_flush_control()
+            && other.has_servers_like(planned)
+            && !run.stop.is_cancelled()
+        {
+            cell.take_flush_control(&tested, &logs);
+        }
+    }
+    if let Some(error) = left {
+        cells[place].record.errors.push(error);
+        let reason = "earlier servers could not be removed";
+        cells.iter_mut().for_each(|cell| cell.stop(Status::NotRun, reason));
+    }
 }
 
 /// Returns what went wrong, if anything did before a signal.

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::page::{facts, table};
 use super::view::SiteView;
 use crate::analysis::{Contest, distinct};
-use crate::model::{CellRecord, Host, Limits};
+use crate::model::{CellRecord, FlushOutcome, Host, Limits};
 use crate::report::table::{Field, Table, microseconds, text};
 use crate::report::words::{self, counted, joined, listed};
 
@@ -30,6 +30,7 @@ pub fn guarantees(contests: &[Contest]) -> Table {
             text("writes", words::writes(record)?),
             text("reads", record.guarantees.as_ref()?.read.to_string()),
             text("quorum control", quorum(record).to_owned()),
+            text("flush control", flushes(record)),
         ])
     })
 }
@@ -43,6 +44,17 @@ fn quorum(record: &CellRecord) -> &'static str {
     }
 }
 
+fn flushes(record: &CellRecord) -> String {
+    let control = record.flush_control.as_ref();
+    let why = control.and_then(|control| control.reason.lines().next());
+    match (record.flush_outcome(), why) {
+        (FlushOutcome::Passed, _) => "passed".into(),
+        (FlushOutcome::Failed, _) => "FAILED".into(),
+        (FlushOutcome::NotRun, Some(why)) => format!("not run: {why}"),
+        (FlushOutcome::NotRun, None) => "not run".into(),
+    }
+}
+
 pub fn guarantees_and_flags(view: &SiteView, contests: &[Contest]) -> Markup {
     let flags = flag_lines(contests);
     html! {
@@ -50,7 +62,9 @@ pub fn guarantees_and_flags(view: &SiteView, contests: &[Contest]) -> Markup {
             h2 { "Guarantees" }
             p {
                 "What an acknowledged write promises, read back from each server. In the quorum "
-                "control both followers are frozen, and a write must then go unacknowledged."
+                "control both followers are frozen, and a write must then go unacknowledged. In the "
+                "flush control, servers like the measured ones lose power, and must still have every "
+                "acknowledged write. A guarantee that passed it is tested."
             }
             (table(&guarantees(contests)))
         }
@@ -123,6 +137,10 @@ pub fn record(record: &CellRecord, original: &str) -> Markup {
         ("Guarantee", guarantees.map(|g| format!("{}, from {}", g.write, g.basis))),
         ("Members", joined(members, ", ")),
         ("Quorum control", Some(quorum(record).into())),
+        (
+            "Flush control",
+            record.flush_control.as_ref().map(|of| format!("{}: {}", of.outcome, of.reason)),
+        ),
         ("Earlier on these servers", joined(&record.earlier_cells, ", ")),
         ("Tuning", record.tuning.as_ref().map(|tuning| tuning.changes().join("\n"))),
         ("Machine", Some(hardware)),

@@ -102,6 +102,7 @@ fn line(
         ("paired_ratio_high", end(paired_ratio, 1)),
         ("paired_verdict", whole(optional(paired.map(|found| found.verdict().name())))),
         ("ratio_confidence", whole(number(row.behind.or(paired_ratio).map(|r| r.confidence)))),
+        ("flush_control", text(entry.record().flush_outcome())),
     ]
 }
 
