@@ -52,6 +52,32 @@ fn a_cohorts_label_may_hold_no_secret() {
     assert!(!finished.expect(2, "seems to hold a secret").text.contains("hunter2"));
 }
 
+#[test]
+fn a_job_cannot_go_without_the_flush_control_that_its_plan_requires() {
+    let sandbox = measured();
+    let hash = |arguments: &str| {
+        let plan = sandbox.run(&format!("{OPTIONS} --job sqlite-rf1 --dry-run {arguments}"));
+        serde_json::from_str::<Value>(&plan.expect(0, "").stdout).unwrap()["job"].take()
+    };
+    let free = hash("--flush-control off");
+    sandbox.write("plan.toml", &format!("flush_control = ' ON'\n{PLAN}"));
+    let strict = hash("");
+    assert_ne!(free, strict);
+    sandbox
+        .run(&format!("{OPTIONS} --job sqlite-rf1 --flush-control auto"))
+        .expect(2, "the plan sets flush_control to on");
+
+    set(&sandbox.path("one"), "plan.json", "/job", strict);
+    aggregate(&sandbox, "one three").expect(1, "has another `flush_control` than planned");
+    set(&sandbox.path("one"), "plan.json", "/flush_control", json!("on"));
+    sandbox.run("verify one").expect(1, "`flush_control.required` is not that of the plan");
+    set(&sandbox.path("one"), "cell.json", "/flush_control/required", json!(true));
+    sandbox.run("verify one").expect(1, "the flush control is required, and was not run");
+
+    sandbox.write("plan.toml", &format!("flush_control = 'yes'\n{PLAN}"));
+    sandbox.run("plan plan.toml").expect(2, "flush_control");
+}
+
 fn matrix(sandbox: &Sandbox, arguments: &str) -> Vec<Value> {
     let text = sandbox.run(&format!("plan {arguments} --json")).expect(0, "").stdout;
     assert_eq!(text.lines().count(), 1);

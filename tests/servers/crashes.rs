@@ -16,7 +16,7 @@ pub fn survives(sandbox: &Sandbox, target: &str, nodes: usize, options: &str) ->
         sandbox.target(target)
     ));
     let runner = running.id();
-    running.finish().expect(0, "not a power cut");
+    running.finish().expect(0, "writes acknowledged, 0 lost");
     sandbox.run(&format!("verify {out}")).expect(0, "Verified");
     assert_eq!((belongings(runner).len(), processes(sandbox)), (0, 0));
     let mut faults = json!({});
@@ -51,6 +51,17 @@ fn postgres_loses_nothing_in_any_fault() {
     let case = sandbox.json("postgres-3/postgres/fault-rf3/lose-leader-disk.json");
     assert_eq!(case["repetitions"][0]["readback"]["copy"], "n2 and n3");
 
+    let counts = faults["power-cut"]["writes_by_copies"].as_array().unwrap();
+    assert!(counts.len() == 4 && counts[..2] == [0, 0], "{counts:?}");
+    for (counts, cause) in
+        [(json!([0, 1, 0, 9]), "1 of 10 acknowledged writes survived"), (Value::Null, "are null")]
+    {
+        sandbox.copy(&sandbox.path("postgres-3"), "forged");
+        let pointer = "/repetitions/0/fault/writes_by_copies";
+        set(&sandbox.path("forged"), "power-cut.json", pointer, counts);
+        sandbox.run("verify forged").expect(1, cause);
+    }
+
     for (pointer, value, cause) in [
         ("/repetitions/0/fault/unavailable_seconds", json!(0.0), "unavailable_seconds is 0"),
         ("/repetitions/0/fault/acknowledged", json!(1), "not its operations"),
@@ -66,7 +77,8 @@ fn postgres_loses_nothing_in_any_fault() {
 fn writes_that_were_not_flushed_are_reported_as_lost() {
     let (_engine, sandbox) = shared();
     // The log is then written only every 10 s, so that the kill is sure to come first.
-    let weak = "--set synchronous_commit=off --set wal_writer_delay=10s --repetitions 3";
+    let weak =
+        "--case kill-all --set synchronous_commit=off --set wal_writer_delay=10s --repetitions 3";
     let finished = sandbox.run(&format!("--cell fault/rf1 {SIZES} {weak} --output out"));
     let case = sandbox.expect_failure(
         finished,
@@ -83,7 +95,7 @@ fn writes_that_were_not_flushed_are_reported_as_lost() {
 #[test]
 fn an_error_before_the_fault_is_no_finding() {
     let (_engine, sandbox) = shared();
-    let full = "--target valkey --runtime process --set maxmemory=1";
+    let full = "--case kill-all --target valkey --runtime process --set maxmemory=1";
     let finished = sandbox.run(&format!("--cell fault/rf1 {SIZES} {full} --output out"));
     sandbox.expect_failure(
         finished,
@@ -149,7 +161,9 @@ fn opensearch_loses_no_acknowledged_write() {
     // Each fault starts new nodes, so one run of them all would outlast the wait for its exit.
     for (nodes, runtime, case) in [
         (1, "process", "kill-all"),
+        (1, "process", "power-cut"),
         (3, "docker", "kill-all"),
+        (3, "docker", "power-cut"),
         (3, "docker", "kill-follower"),
         (3, "docker", "kill-leader"),
         (3, "docker", "lose-leader-disk"),

@@ -160,7 +160,10 @@ fn check_says_what_to_mend_next() {
     sandbox
         .run(&format!("check {FILE}"))
         .expect(0, "each message is answered rightly")
+        .expect(0, "Not tried: power-cut, since the driver promises no flush")
         .expect(0, "Nothing to mend");
+    sandbox.edit("driven/driver.py", r#""flushed_copies": 0"#, r#""flushed_copies": 1"#);
+    sandbox.run(&format!("check {FILE}")).expect(1, "a write must outlast a power cut");
 }
 
 #[test]

@@ -49,7 +49,9 @@ fn three_containers_qualify_with_sqlites_digests_and_lose_nothing_with_their_lea
     {
         assert_eq!(readback["actual_digest"], done("sqlite/doc-rf1")["readback"]["actual_digest"]);
     }
-    let faults = survives(&sandbox, "etcd", 3, "--case kill-leader");
+    let faults = survives(&sandbox, "etcd", 3, "--case kill-leader,power-cut");
+    let counts = faults["power-cut"]["writes_by_copies"].as_array().unwrap();
+    assert!(counts.len() == 3 && counts[..2] == [0, 0], "{counts:?}");
     assert!(
         faults["kill-leader"]["unavailable_seconds"].as_f64() > Some(0.0),
         "no election was needed"
@@ -62,7 +64,7 @@ fn check_finds_nothing_to_mend() {
     let (_engine, sandbox) = etcd();
     sandbox
         .run("check etcd/target.toml")
-        .expect(0, "was lost in 6 faults")
+        .expect(0, "was lost in 8 faults")
         .expect(0, "Nothing to mend");
 }
 
@@ -99,7 +101,7 @@ fn a_write_that_is_said_not_to_have_happened_must_be_absent_after_a_fault() {
     let verdict = r#""no" if "denied" in str(error) else (request["op"] == "doc.create" and HIT.append(1)) or "maybe""#;
     sandbox.edit(DRIVER, r#""maybe""#, verdict);
     let run = sandbox.run(&format!(
-        "--cell fault {ETCD} --profile smoke --clients 2 --runtime process --output out"
+        "--cell fault --case kill-all {ETCD} --profile smoke --clients 2 --runtime process --output out"
     ));
     sandbox.expect_failure(run, "out/etcd/fault-rf1/kill-all.json", "extra");
 }

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use crate::bystander::{LOOKALIKE, MARKER, assert_unpublished, free_port, http};
 use crate::common::{Running, wait_for};
 use crate::conformance::like_sqlite;
-use crate::crashes::survives;
 use crate::docker::shared;
+use crate::power::survives_a_kill_and_not_a_power_cut;
 use crate::unpackaged::{Image, folder};
 
 /// Each write takes a tenth of a second, so the warm-up needs many clients.
@@ -44,16 +44,13 @@ fn a_higher_effort_finds_more() {
 }
 
 #[test]
-fn an_image_without_a_shell_loses_nothing_when_it_is_killed() {
+fn an_image_without_a_shell_survives_a_kill_and_not_a_power_cut() {
     let (_engine, sandbox) = shared();
     let image = Image::of(
         &sandbox,
         &[(folder("DBASSAY_HELIXDB").join("helix-server"), "/bin/helix-server")],
     );
-    assert_eq!(
-        survives(&sandbox, "helixdb", 1, &format!("--image {}", image.0))["kill-all"]["lost"],
-        0
-    );
+    survives_a_kill_and_not_a_power_cut(&sandbox, "helixdb", &format!("--image {}", image.0));
 }
 
 /// The guarantee `not-flushed` rests on this.

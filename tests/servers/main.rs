@@ -44,6 +44,7 @@ mod own_data;
 mod own_vectors;
 mod pgbench;
 mod postgres;
+mod power;
 #[cfg(feature = "unpackaged-tests")]
 mod qdrant;
 mod rabbitmq;
