@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 
 use crate::evidence::{Problems, Verification, gather, now};
-use crate::model::{Cohort, Plan, PlannedCell, PlannedJob};
+use crate::model::{Cohort, FlushChoice, Plan, PlannedCell, PlannedJob};
 
 /// `jobs` are the plan's, however it is split. The error names every input at fault.
 pub fn aggregate(
@@ -45,8 +45,9 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
         planned.flush_control.is_none() || planned.flush_control == plan.flush_control,
         "has another `flush_control` than planned"
     );
-    let wanted = cases(&planned.cells);
-    let found = cases(&plan.cells);
+    let needs_root = planned.flush_control == Some(FlushChoice::On);
+    let wanted = cases(&planned.cells, needs_root);
+    let found = cases(&plan.cells, needs_root);
     for (case, work) in &wanted {
         let done = found.get(case).with_context(|| format!("lacks the planned case {case}"))?;
         ensure!(done == work, "has {case} with other parameters or another gap than planned");
@@ -57,11 +58,11 @@ fn check_job(plan: &Plan, jobs: &[PlannedJob]) -> Result<()> {
     Ok(())
 }
 
-fn cases(cells: &[PlannedCell]) -> BTreeMap<String, Value> {
+fn cases(cells: &[PlannedCell], needs_root: bool) -> BTreeMap<String, Value> {
     let all = cells.iter().flat_map(|cell| cell.cases.iter().map(move |case| (cell, case)));
     all.map(|(cell, case)| {
-        // Whether the power can be cut depends on the machine, and a plan has a key to require it.
-        let gap = case.gap.as_ref().filter(|_| !case.parameters.cuts_power());
+        // Otherwise it depends on the machine whether the power can be cut.
+        let gap = case.gap.as_ref().filter(|_| needs_root || !case.parameters.cuts_power());
         (
             format!("{} {} {}", cell.target, cell.cell, case.case),
             json!([case.parameters, gap, cell.gap, cell.target_file]),

@@ -100,7 +100,7 @@ impl Deployment {
                 explain(
                     record,
                     &[UNMANAGED, &["limits.client_cpus"]].concat(),
-                    "the database runs in the client's threads",
+                    "the database is embedded, and has no node of its own",
                 );
                 let folder = self.scratch.insert(Scratch::new(&parent)?).path().to_owned();
                 self.make_disks(&folder, needs, 1)?;

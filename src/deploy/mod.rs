@@ -18,6 +18,7 @@ pub use clock::Clock;
 pub use context::RunContext;
 pub use deployed::Deployed;
 pub use deployment::{Deployment, Needs, explain};
+pub use faults::Inconclusive;
 pub use lock::claim_machine;
 pub use probe::probe;
 pub use watch::{follow_memory, keep_samples, or_death, runner_memory, watch};

@@ -8,6 +8,7 @@ use anyhow::{Error, anyhow};
 use tokio::time::sleep;
 
 use super::deployed::Deployed;
+use super::faults::Inconclusive;
 use crate::model::{MemorySample, Phase, Sample};
 use crate::runtime::field;
 
@@ -32,7 +33,11 @@ pub async fn watch(deployed: &Deployed<'_>, death: &OnceCell<String>) -> Infalli
 
 /// A node's death explains an error better than the error does.
 pub fn or_death(error: Error, death: &OnceCell<String>) -> Error {
-    death.get().map_or(error, |death| anyhow!("{death}"))
+    match death.get() {
+        Some(death) if error.is::<Inconclusive>() => anyhow!("{death}").context(Inconclusive),
+        Some(death) => anyhow!("{death}"),
+        None => error,
+    }
 }
 
 /// Samples less often as the cell goes on, so that the record stays small.

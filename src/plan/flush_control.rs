@@ -17,7 +17,7 @@ pub fn why_no_flush_control(setup: &Setup, plan: &Plan, cell: &PlannedCell) -> O
         _ => {
             let fault = Cell { family: Family::Fault, nodes: cell.cell.nodes };
             let gap = cell_gap(setup.registry.of(cell).ok()?, &fault).map(|gap| gap.reason);
-            setup.no_power_cut(mode).map(String::from).or(gap)
+            gap.or_else(|| setup.no_power_cut(mode).map(String::from))
         }
     }
 }

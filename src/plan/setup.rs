@@ -150,7 +150,8 @@ impl<'a> Setup<'a> {
         let own_host = rustix::system::uname().nodename().to_string_lossy().into_owned();
         let short_host = own_host.split('.').next().map(String::from);
         let hosts = engines.iter().flat_map(EngineUrl::names).chain(short_host).chain([own_host]);
-        let user = env::var("USER").or(env::var("LOGNAME")).ok().filter(|user| user != "root");
+        let mut users = ["USER", "LOGNAME", "SUDO_USER"].into_iter().flat_map(env::var);
+        let user = users.find(|user| user != "root");
         let folders = [
             env::home_dir(),
             env::current_dir().ok(),

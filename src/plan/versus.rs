@@ -121,9 +121,11 @@ pub fn refuse_gaps<'a>(cells: impl Iterator<Item = &'a PlannedCell>) -> Result<(
         if let Some(gap) = &cell.gap {
             bail!("{target} cannot run {name}: {}", gap.reason);
         }
-        if let Some((case, gap)) =
-            cell.cases.iter().find_map(|case| Some((&case.case, case.gap.as_ref()?)))
-        {
+        // Beside other faults, a power cut is left out where the machine cannot make one.
+        let has_others = cell.cases.iter().any(|case| !case.parameters.cuts_power());
+        let mut due =
+            cell.cases.iter().filter(|case| !(has_others && case.parameters.cuts_power()));
+        if let Some((case, gap)) = due.find_map(|case| Some((&case.case, case.gap.as_ref()?))) {
             let advice = if name.is_session() { "" } else { "; choose other cases with --case" };
             bail!("{target} cannot run {name} {case}: {}{advice}", gap.reason);
         }

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::repetition::{conclude, count_clients};
 use super::survivors::Survivors;
-use crate::deploy::Deployed;
+use crate::deploy::{Deployed, Inconclusive};
+use crate::judge::check_readback;
 use crate::measure::Happened;
 use crate::model::*;
 use crate::runtime::node_name;
@@ -50,6 +51,8 @@ struct Made {
     sent: u64,
     /// The ids of those that were acknowledged before a power cut.
     before_cut: Vec<u64>,
+    /// The requests to write that reached the disks meanwhile.
+    disk_writes: u64,
 }
 
 /// Leaves in `record` as much as was seen, and fails unless nothing was lost.
@@ -85,9 +88,10 @@ async fn write_through(
     let guarantee = cell.guarantees.as_ref().context("no guarantee")?;
     let seconds = INVENTORY.family(family).sizes[&parameters.profile].seconds;
     let stretch = Duration::from_secs(seconds.unwrap_or_default());
-    let (number, last_stretch) = match occasion {
-        Occasion::Repetition(number) => (number, stretch),
-        Occasion::Control => (0, Duration::ZERO),
+    let (number, namespace, last_stretch) = match occasion {
+        Occasion::Repetition(number) => (number, None, stretch),
+        // The measured servers count their namespaces from 1.
+        Occasion::Control => (0, Some(deployed.run.namespace_prefix() + "0"), Duration::ZERO),
     };
     let enter = |phase| {
         if let Occasion::Repetition(number) = occasion {
@@ -95,7 +99,7 @@ async fn write_through(
         }
     };
 
-    let at = deployed.trial(number, parameters.clients, None);
+    let at = deployed.trial(number, parameters.clients, namespace.as_deref());
     enter(Phase::Load);
     deployed.step(nodes[0].create(&at.namespace)).await?;
     let leaders = if topology.is_some_and(|nodes| nodes.elects()) { count } else { 1 };
@@ -145,17 +149,36 @@ async fn write_through(
     let mut readbacks = readbacks.context("the readback failed")?.into_iter();
     record.readback = readbacks.next();
     record.copies = (count > 1).then(|| readbacks.collect());
-    let is_whole = record.final_readbacks().all(|copy| copy.missing == 0);
+    let is_whole = record.final_readbacks().all(|copy| check_readback(copy).is_ok());
     if let Some((fault, made)) = record.fault.as_mut().zip(made)
         && kind == FaultKind::PowerCut
-        && count > 1
         && is_whole
     {
-        let counted = survivors.count_copies(cell, &made.before_cut).await;
-        fault.writes_by_copies = Some(counted.context("the copies cannot be counted")?);
+        made.check_disks(parameters.clients)?;
+        if count > 1 {
+            let counted = survivors.count_copies(cell, &made.before_cut).await;
+            let counted = counted.context("the copies cannot be counted");
+            fault.writes_by_copies = Some(counted.context(Inconclusive)?);
+        }
     }
     record.seconds.verify = Some(started.elapsed().as_secs_f64());
     Ok(())
+}
+
+impl Made {
+    /// A client waits for each answer, so no two of its writes can have been flushed together.
+    fn check_disks(&self, clients: u32) -> Result<()> {
+        let Made { before_cut, disk_writes, .. } = self;
+        let acknowledged = before_cut.len() as u64;
+        if *disk_writes >= acknowledged / u64::from(clients) {
+            return Ok(());
+        }
+        let error = anyhow!(
+            "{acknowledged} writes outlasted it, but the disks took only {disk_writes} requests; \
+             the server must keep its data in its node's folder"
+        );
+        Err(error.context(Inconclusive))
+    }
 }
 
 impl FaultRun<'_> {
@@ -163,6 +186,7 @@ impl FaultRun<'_> {
         let FaultRun { deployed, kind, leader, writes, .. } = *self;
         let deployment = deployed.deployment;
         let limit = deployed.step_timeout();
+        let disk_writes_before = deployment.disk_writes()?;
         sleep(self.stretch).await;
         if let Some(error) = writes.refusal() {
             bail!("a write failed before the fault: {error}");
@@ -178,15 +202,22 @@ impl FaultRun<'_> {
 
         let nodes = self.hit.iter().copied().map(node_name).collect();
         let at_seconds = began.elapsed().as_secs_f64();
-        self.make().await.context("the fault cannot be made")?;
+        let hit = match kind {
+            FaultKind::Partition => deployment.set_cut(leader, true).await,
+            _ => deployment.kill(&self.hit).await,
+        };
+        hit.context("the fault cannot be made")?;
+        let disk_writes = deployment.disk_writes()? - disk_writes_before;
+        let mut before_cut = Vec::new();
+        if kind == FaultKind::PowerCut {
+            deployment.cut_power().await?;
+            before_cut = writes.acknowledged();
+        }
         let Made { fault, sent, .. } = made.insert(Made {
             fault: Fault { nodes, at_seconds, note: kind.note().into(), ..Fault::default() },
             sent: writes.sent(),
-            before_cut: if kind == FaultKind::PowerCut {
-                writes.acknowledged()
-            } else {
-                Vec::new()
-            },
+            before_cut,
+            disk_writes,
         });
         // If no new leader takes writes, that shows as the time unavailable.
         let failed_over = self.fails_over
@@ -202,7 +233,11 @@ impl FaultRun<'_> {
 
         let undone = began.elapsed();
         fault.undone_seconds = Some(undone.as_secs_f64());
-        self.undo().await.context("the fault cannot be undone")?;
+        let undo = match kind {
+            FaultKind::Partition => deployment.set_cut(leader, false).await,
+            _ => deployment.restart(&self.hit).await,
+        };
+        undo.context("the fault cannot be undone")?;
         let watch_again = async {
             // A look at a separate host, from before the fault, may still be on its way.
             if !deployed.run.setup.options.engines.is_empty() {
@@ -225,22 +260,6 @@ impl FaultRun<'_> {
             Ok(())
         };
         tokio::try_join!(recover, watch_again).map(drop)
-    }
-
-    async fn make(&self) -> Result<()> {
-        let deployment = self.deployed.deployment;
-        if self.kind == FaultKind::Partition {
-            return deployment.set_cut(self.leader, true).await;
-        }
-        deployment.kill(&self.hit).await?;
-        if self.kind == FaultKind::PowerCut { deployment.cut_power().await } else { Ok(()) }
-    }
-
-    async fn undo(&self) -> Result<()> {
-        match self.kind {
-            FaultKind::Partition => self.deployed.deployment.set_cut(self.leader, false).await,
-            _ => self.deployed.deployment.restart(&self.hit).await,
-        }
     }
 
     async fn goes_on(&self, sent: u64, limit: Duration) -> bool {

@@ -7,10 +7,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 
 use super::fault::{self, Occasion};
 use crate::database::opener;
-use crate::deploy::{Deployed, Deployment, Needs, RunContext, guarantee, or_death, watch};
+use crate::deploy::{
+    Deployed, Deployment, Inconclusive, Needs, RunContext, guarantee, or_death, watch,
+};
 use crate::judge::check_copies;
 use crate::model::*;
-use crate::runtime::DiskError;
 
 /// Leaves in `record` the control, and what its servers said of themselves.
 pub async fn run(
@@ -34,10 +35,10 @@ pub async fn run(
     let needs = Needs { loses_power: true, ..needs };
     let tried = cut_power(run, &cell, needs, deployment, record, &mut done).await;
     let cut = done.fault.as_ref();
-    // What went wrong before the cut, or with our own disks, says nothing about the flushes.
+    // What went wrong before the cut says nothing about the flushes.
     let (outcome, reason) = match tried {
         Ok(()) => (FlushOutcome::Passed, "every acknowledged write outlasted a power cut".into()),
-        Err(error) if cut.is_some() && !error.is::<DiskError>() => {
+        Err(error) if cut.is_some() && !error.is::<Inconclusive>() => {
             (FlushOutcome::Failed, run.describe(&error) + &deployment.driver_output())
         }
         Err(error) => (FlushOutcome::NotRun, run.describe(&error)),

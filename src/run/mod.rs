@@ -111,17 +111,16 @@ async fn serve<'a>(
     cells: &mut [CellRun<'_>],
     put_off: &mut Vec<Removal<'a>>,
 ) -> Result<()> {
+    for visit in start.visits.iter().filter(|_| !run.stop.is_cancelled()) {
+        let cell = &mut cells[visit.cell];
+        if cell.awaits_flush_control() && cell.has_work(visit.turn.as_ref()) {
+            test_flushes(run, visit.cell, start.needs, cells, put_off).await;
+        }
+    }
     let mut deployment = Deployment::default();
     let mut saved = Ok(());
     for (place, visit) in start.visits.iter().enumerate() {
         let later = &start.visits[place + 1..];
-        let cell = &mut cells[visit.cell];
-        if !run.stop.is_cancelled()
-            && cell.awaits_flush_control()
-            && cell.has_work(visit.turn.as_ref())
-        {
-            test_flushes(run, visit.cell, start.needs, cells, put_off).await;
-        }
         let cell = &mut cells[visit.cell];
         if !run.stop.is_cancelled() && cell.has_work(visit.turn.as_ref()) {
             let lost = cell.visit(&mut deployment, start.needs, visit.turn.as_ref()).await;

@@ -1,5 +1,6 @@
 //! A disk that can lose power: a new ext4 filesystem, on a loop device, in a file of a run's folder.
 
+use std::env;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek};
 use std::os::unix::ffi::OsStrExt;
@@ -8,7 +9,6 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{Advice, SeekFrom, fadvise, major, minor, seek, syncfs};
@@ -16,6 +16,7 @@ use rustix::io::Errno;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 
 use super::ioctl;
+use super::procfs::device_writes;
 
 /// The file is sparse.
 const BYTES: u64 = 32 << 30;
@@ -24,16 +25,6 @@ const IMAGE: &str = "disk";
 const UNFLUSHED: &str = ".unflushed";
 /// An engine unmounts a volume a moment after its container has ended.
 const RELEASE: Duration = Duration::from_secs(30);
-
-/// Marks an error that is the machine's, and says nothing about a database.
-#[derive(Debug)]
-pub struct DiskError;
-
-impl fmt::Display for DiskError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("the disk for the power cut failed")
-    }
-}
 
 pub struct Disk {
     /// Where it is mounted.
@@ -86,6 +77,11 @@ impl Disk {
 
     pub fn sync(&self) -> Result<()> {
         Ok(syncfs(self.root()?)?)
+    }
+
+    /// How many requests to write have reached the device.
+    pub fn writes(&self) -> Result<u64> {
+        device_writes(self.attached.metadata()?.rdev()).context("the device has no count")
     }
 
     /// Loses all that is only in the page cache. Nothing may be using the disk.
@@ -186,8 +182,8 @@ fn copy_sparse(mut from: &File, mut to: &File) -> io::Result<()> {
     }
 }
 
-/// Unmounts the disks in a scratch folder, even of a dead run. It shuts nothing down, and fails at
-/// any other mount, whose files would be removed with the folder.
+/// Unmounts the disks in a scratch folder, even of a dead run. It shuts nothing down, and fails
+/// where another filesystem has a disk's place, since its files would be removed with the folder.
 pub fn unmount_disks(scratch: &Path) -> Result<()> {
     let Ok(scratch) = scratch.canonicalize() else { return Ok(()) };
     let outer = scratch.metadata()?.dev();

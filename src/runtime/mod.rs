@@ -19,7 +19,7 @@ mod streams;
 use anyhow::Result;
 use futures_util::future::join_all;
 
-pub use disk::{Disk, DiskError};
+pub use disk::Disk;
 pub use docker::{Engine, EngineUrl, containers};
 pub use driver::{Driver, DriverCommand};
 pub use names::{cache_folder, default_data_folder, random_hex};

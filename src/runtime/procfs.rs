@@ -60,10 +60,17 @@ pub fn memory_kills() -> Option<u64> {
 
 /// By the count of the device that holds a folder. tmpfs, ZFS and their like name no device.
 pub fn device_written_bytes(folder: &Path) -> Option<u64> {
-    let device = rustix::fs::stat(folder).ok()?.st_dev;
+    Some(device_count(rustix::fs::stat(folder).ok()?.st_dev, 6)? * 512)
+}
+
+/// The requests to write that a block device has completed.
+pub fn device_writes(device: u64) -> Option<u64> {
+    device_count(device, 4)
+}
+
+fn device_count(device: u64, column: usize) -> Option<u64> {
     let path = format!("/sys/dev/block/{}:{}/stat", major(device), minor(device));
-    let sectors: u64 = fs::read_to_string(path).ok()?.split_whitespace().nth(6)?.parse().ok()?;
-    Some(sectors * 512)
+    fs::read_to_string(path).ok()?.split_whitespace().nth(column)?.parse().ok()
 }
 
 impl Process {

@@ -26,7 +26,7 @@ vector = 'a row, and no index'
 /// The driver misbehaves at record 250.
 const CREATE: &str = "--cell doc --case create --profile smoke --records 240 --operations 40 --repetitions 1 --clients 2";
 
-fn sandbox() -> Sandbox {
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("driven")).unwrap();
     sandbox.write(FILE, TARGET);

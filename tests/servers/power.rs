@@ -10,6 +10,7 @@ use crate::builds::own_build;
 use crate::common::{Running, Sandbox, TINY, wait_for};
 use crate::crashes::survives;
 use crate::docker::{alone, belongings, processes, shared};
+use crate::drivers;
 use crate::forge::set;
 
 const FAULT: &str = "--profile smoke --clients 4";
@@ -124,6 +125,27 @@ fn sqlite_loses_nothing_unless_its_flush_calls_do_nothing() {
 }
 
 #[test]
+fn a_target_whose_data_is_elsewhere_is_not_called_tested() {
+    let sandbox = drivers::sandbox();
+    sandbox.edit("driven/driver.py", r#""flushed_copies": 0"#, r#""flushed_copies": 1"#);
+    sandbox.edit("driven/driver.py", "{r['folder'] or r['url']}/db", "../db");
+    // Servers that a smoke cell shares must not start before the control.
+    let measure = |cell, profile| {
+        format!(
+            "[[measure]]\ncells = ['{cell}']\nprofile = '{profile}'\nclients = [2]\nrecords = 20\noperations = 20\nrepetitions = 1\n"
+        )
+    };
+    let cells = measure("doc", "smoke") + &measure("ingest", "standard");
+    sandbox.write("plan.toml", &format!("targets = ['driven/target.toml']\n{cells}"));
+    let cause = "must keep its data in its node's folder";
+    let finished = sandbox.run("--plan plan.toml --job driven-rf1").expect(0, cause);
+    assert!(!finished.text.contains("(tested)"));
+    assert!(finished.text.find("flush control") < finished.text.find("runtime embedded"));
+    let required = format!("--cell doc --target driven/target.toml {TINY} {CREATE} --output out");
+    sandbox.expect_failure(sandbox.run(&required), "out/driven/doc-rf1/create.json", cause);
+}
+
+#[test]
 fn each_contender_is_tested_once_beyond_smoke_and_then_measured_on_the_real_disk() {
     let (_engine, sandbox) = shared();
     let sizes = "--case random-read --records 100 --repetitions 2 --duration 500ms";
@@ -168,6 +190,9 @@ fn without_root_a_power_cut_is_unavailable_and_a_plan_that_requires_one_does_not
     as_nobody("aggregate free --plan free.toml --output cohort").expect(0, "");
     as_nobody("--plan strict.toml --job sqlite-rf1 --output strict").expect(2, "needs root");
     assert!(!sandbox.path("strict").exists());
+    as_nobody("versus sqlite 'sqlite --name again' --cell fault --profile smoke")
+        .expect(0, "again lost no acknowledged write")
+        .expect(0, "a power cut needs root");
     let small = "--cell doc --target sqlite --case create --records 20 --operations 20";
     as_nobody(small).expect(0, "the flushes were not tested: a power cut needs root");
 

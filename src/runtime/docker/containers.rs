@@ -21,6 +21,7 @@ use super::network::{NetworkMode, holder};
 use crate::image::{self, DATA, PREFIX, USER_ID};
 use crate::model::{Host, NodeUse};
 use crate::runtime::cpus;
+use crate::runtime::disk::unmount_disks;
 use crate::runtime::node::{ContainerOptions, Network, Node, NodeLimits, Runtime, Slot, node_name};
 use crate::runtime::procfs::device_written_bytes;
 use crate::runtime::scratch::Scratch;
@@ -291,6 +292,8 @@ impl Runtime for Containers {
     }
 
     async fn remove(&mut self) -> Result<()> {
+        // First, since an engine may hang. It has mounts of its own, and an error comes again below.
+        let _ = unmount_disks(self.scratch.path());
         let removals = self.hosts.iter().map(|host| host.engine.remove_group(&self.group));
         let mut left = Vec::new();
         for (node, removed) in join_all(removals).await.into_iter().enumerate() {
