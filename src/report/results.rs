@@ -70,9 +70,7 @@ fn heading(record: &CellRecord, entries: &[Entry]) -> String {
     let mut text = joined(facts.into_iter().flatten(), " · ").unwrap_or_default() + "\n";
     let unknown = record.guarantees.iter().filter(|found| found.write == WriteGuarantee::Unknown);
     text.extend(unknown.map(|found| format!("  the guarantee is unknown: {}\n", found.basis)));
-    text.extend(
-        words::untested(record).map(|why| format!("  the flushes were not tested: {why}\n")),
-    );
+    text.extend(words::untested(record).map(|why| format!("  no flush control: {why}\n")));
     let Some(sizes) = record.runtime.and(words::sizes(&Vec::from_iter(entries))) else {
         return text;
     };

@@ -111,7 +111,9 @@ async fn write_through(
     deployed.deployment.sync_disks()?;
 
     let hit: Vec<usize> = match kind {
-        FaultKind::KillAll | FaultKind::PowerCut => (0..count).collect(),
+        FaultKind::KillAll => (0..count).collect(),
+        // The leader last, or the others would have time to flush what they have confirmed too soon.
+        FaultKind::PowerCut => order.iter().copied().rev().collect(),
         FaultKind::KillFollower => vec![order[count - 1]],
         FaultKind::KillLeader | FaultKind::Partition | FaultKind::LoseLeaderDisk => vec![leader],
     };
@@ -200,7 +202,8 @@ impl FaultRun<'_> {
             ensure!(now == leader, "another node came to lead before the fault");
         }
 
-        let nodes = self.hit.iter().copied().map(node_name).collect();
+        let mut nodes = Vec::from_iter(self.hit.iter().copied().map(node_name));
+        nodes.sort();
         let at_seconds = began.elapsed().as_secs_f64();
         let hit = match kind {
             FaultKind::Partition => deployment.set_cut(leader, true).await,

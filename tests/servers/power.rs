@@ -140,7 +140,8 @@ fn a_target_whose_data_is_elsewhere_is_not_called_tested() {
     let cause = "must keep its data in its node's folder";
     let finished = sandbox.run("--plan plan.toml --job driven-rf1").expect(0, cause);
     assert!(!finished.text.contains("(tested)"));
-    assert!(finished.text.find("flush control") < finished.text.find("runtime embedded"));
+    let place = |line| finished.text.find(line).unwrap();
+    assert!(place("ingest/rf1, flush control") < place("doc/rf1, runtime"));
     let required = format!("--cell doc --target driven/target.toml {TINY} {CREATE} --output out");
     sandbox.expect_failure(sandbox.run(&required), "out/driven/doc-rf1/create.json", cause);
 }
@@ -194,7 +195,7 @@ fn without_root_a_power_cut_is_unavailable_and_a_plan_that_requires_one_does_not
         .expect(0, "again lost no acknowledged write")
         .expect(0, "a power cut needs root");
     let small = "--cell doc --target sqlite --case create --records 20 --operations 20";
-    as_nobody(small).expect(0, "the flushes were not tested: a power cut needs root");
+    as_nobody(small).expect(0, "no flush control: a power cut needs root");
 
     sandbox
         .run("--cell doc --url postgres://me@127.0.0.1:1/none --flush-control on --dry-run")
