@@ -21,6 +21,9 @@ const LOOK: Duration = Duration::from_secs(5);
 /// A server that has just started may be slow, and a power cut after fewer writes would say little.
 const LEAST_WRITES: u64 = 100;
 
+/// The control times nothing, and must not fail a server for being slow to let its clients in again.
+const CONTROL_WRITE_SECONDS: u64 = 10;
+
 /// What a fault is made for.
 #[derive(Clone, Copy)]
 pub enum Occasion {
@@ -123,7 +126,10 @@ async fn write_through(
         FaultRun { deployed, kind, leader, hit, fails_over, stretch, last_stretch, writes };
 
     enter(Phase::Measure);
-    let stage = shape(family, parameters)?.stage;
+    let mut stage = shape(family, parameters)?.stage;
+    if let Occasion::Control = occasion {
+        stage.timeout = deployed.allowing(CONTROL_WRITE_SECONDS);
+    }
     let mut made = None;
     let finish = pool.finish.clone().drop_guard();
     let play = async {

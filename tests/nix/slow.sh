@@ -17,6 +17,16 @@ test_vm_runs_postgres_on_three_nodes() {
   grep -F "$(grep -oP 'linux-image-\K[^_]+' "$root/nix/vm/debian.lock")" run/postgres/doc-rf3/cell.json
 }
 
+test_vm_tests_the_flushes_of_postgres_for_a_user_without_root() {
+  local vm
+  vm=$(built vm-postgres)/bin/dbassay-vm
+  chown -R nobody .
+  setpriv --reuid nobody --regid nogroup --clear-groups "$vm" --accel tcg --data-dir . --output out/run \
+    --cell doc --records 200 --operations 200 --repetitions 1 --case create
+  qualified out/run
+  same "$(jq -r .flush_control.outcome out/run/postgres/doc-rf1/cell.json)" passed
+}
+
 test_vm_reproduces_a_run_of_its_imported_copy() {
   local vm hash
   vm=$(built vm-postgres)/bin/dbassay-vm

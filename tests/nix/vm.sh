@@ -15,7 +15,7 @@ test_vm_runs_sqlite_for_a_user_without_root() {
   strace -f --seccomp-bpf -e trace=fdatasync -o flushes \
     setpriv --reuid nobody --regid nogroup --clear-groups env -C "$folder" GITHUB_ACTIONS=true \
     GITHUB_REPOSITORY=a/b GITHUB_WORKFLOW=$'two\nlines' GITHUB_RUN_ID=7 GITHUB_RUN_ATTEMPT=1 GITHUB_JOB=job \
-    "${vm[@]}" --vm-cpus 3 --vm-memory 1G "${small[@]}" --label "$label" >stdout 2>stderr ||
+    "${vm[@]}" --vm-cpus 3 --vm-memory 1G "${small[@]}" --flush-control on --label "$label" >stdout 2>stderr ||
     { cat stdout stderr && false; }
   mv "$folder"/results/* run
   nothing_is_left
@@ -26,6 +26,7 @@ test_vm_runs_sqlite_for_a_user_without_root() {
   same "$(find run ! -user nobody)" ''
   grep random-read stdout
   grep phase=measure stderr
+  same "$(jq -r .flush_control.outcome run/sqlite/doc-rf1/cell.json)" passed
   same "$(jq -r .label run/plan.json)" "$label"
   cases run | jq -e 'all(.provenance.ci.workflow == "two\nlines")'
 

@@ -70,13 +70,28 @@ fn postgres_without_fsync_survives_a_kill_and_not_a_power_cut() {
 #[ignore = "slow: the other servers' unsafe settings"]
 fn so_does_each_other_server_with_its_own_unsafe_setting() {
     let (_engine, sandbox) = shared();
-    for (target, setting) in [
-        ("redis", "appendfsync=no"),
-        ("valkey", "appendfsync=no"),
-        ("opensearch", "index.translog.durability=async"),
-    ] {
-        survives_a_kill_and_not_a_power_cut(&sandbox, target, &format!("--set {setting}"));
+    for target in ["redis", "valkey"] {
+        survives_a_kill_and_not_a_power_cut(&sandbox, target, "--set appendfsync=no");
     }
+
+    // No key of rabbitmq.conf has this setting.
+    let launcher = "#!/bin/sh\necho '[{ra, [{wal_sync_method, none}]}].' >advanced.config\n\
+                    exec \"${PATH#*:}/../lib/rabbitmq/sbin/rabbitmq-server\"\n";
+    for folder in ["build/bin", "build/lib/rabbitmq/sbin"] {
+        fs::create_dir_all(sandbox.path(folder)).unwrap();
+        sandbox.write(&format!("{folder}/rabbitmq-server"), launcher);
+    }
+    sandbox.tool("chmod", "-R a+rx build").finish().expect(0, "");
+    survives_a_kill_and_not_a_power_cut(&sandbox, "rabbitmq", "--programs build");
+
+    sandbox.copy_example("etcd");
+    sandbox.edit("etcd/target.toml", r#""--name="#, r#""--unsafe-no-fsync", "--name="#);
+    survives_a_kill_and_not_a_power_cut(&sandbox, "etcd", "");
+
+    // It then holds writes in its own memory, so a kill loses them too.
+    let weak = "--target opensearch --set index.translog.durability=async --case power-cut";
+    let finished = sandbox.run(&format!("--cell fault {FAULT} {weak} --output out"));
+    sandbox.expect_failure(finished, "out/opensearch/fault-rf1/power-cut.json", "were lost");
 }
 
 #[test]
