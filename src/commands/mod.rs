@@ -111,8 +111,6 @@ enum Command {
         #[arg(ignore_case = true)]
         shell: clap_complete::Shell,
     },
-    #[command(name = sqlite_driver::COMMAND, hide = true)]
-    SqliteDriver,
 }
 
 /// Runs the `dbassay` program on this process's arguments.
@@ -132,6 +130,10 @@ pub fn main(registry: &Registry) -> ExitCode {
 }
 
 fn start(registry: &Registry) -> Exit {
+    // Not among the commands, since completions would offer it.
+    if std::env::args_os().skip(1).eq([sqlite_driver::COMMAND]) {
+        return Ok(sqlite_driver::serve().map(|()| 0)?);
+    }
     let cli = match Cli::try_parse() {
         _ if std::env::args_os().len() == 1 => None,
         Ok(cli) => Some(cli),
@@ -173,7 +175,6 @@ fn start(registry: &Registry) -> Exit {
                 let key = Key::open(key.as_deref()).map_err(Failure::BadInput)?;
                 print_exact(&format!("{}\n", key.path.display()))
             }
-            Command::SqliteDriver => Ok(sqlite_driver::serve().map(|()| 0)?),
             Command::Schema { file } => schema::schema(file),
             Command::Completions { shell } => {
                 let mut script = Vec::new();

@@ -4,7 +4,7 @@ use super::comparison::caveats as caveats_of;
 use super::table::count;
 use super::words::{self, counted, distinct, factor, is_vague, listed, range};
 use crate::analysis::{Answer, Bound, CasePair, Comparison, Entry, Ratio, Verdict, grouped};
-use crate::model::{Flag, INVENTORY, Mode, WriteGuarantee};
+use crate::model::{Flag, INVENTORY, Mode, Profile, WriteGuarantee};
 
 /// With its cell, where there are several.
 pub fn case_name(answer: &Answer, pair: &CasePair) -> String {
@@ -21,6 +21,12 @@ pub fn entries<'a>(case: &[CasePair<'a>]) -> impl Iterator<Item = &'a Entry<'a>>
 
 /// All verdicts in one line.
 pub fn headline(answer: &Answer) -> String {
+    // That outweighs any speed.
+    let losers = answer.cases().flat_map(entries).filter(|entry| entry.lost_writes() > Some(0));
+    let losers = listed(losers.map(|entry| &entry.result().target));
+    if !losers.is_empty() {
+        return format!("{losers} lost acknowledged writes");
+    }
     if let [only] = &answer.pairs[..]
         && let Some(sentence) = speed(only)
     {
@@ -216,6 +222,13 @@ pub fn caveats(answer: &Answer) -> Vec<String> {
         format!("{}: {}", listed(names.iter().map(whom)), same[0].0)
     };
     let mut all: Vec<String> = grouped(each, |a, b| a.0 == b.0).into_iter().map(line).collect();
+    let steady = |entry: &&Entry| entry.result().parameters.profile != Profile::Smoke;
+    let records = answer.cases().flat_map(entries).filter(steady).map(Entry::record);
+    let untested = records.filter_map(|record| Some((words::untested(record)?, &record.target)));
+    for same in grouped(untested, |a, b| a.0 == b.0) {
+        let names = listed(same.iter().map(|(_, target)| target));
+        all.push(format!("{names}: no flush control: {}", same[0].0));
+    }
     let mut tails =
         answer.cases().flat_map(entries).filter_map(|entry| entry.total.as_ref()?.latency.as_ref());
     if tails.any(|latency| latency.few_samples.iter().any(|few| few == "p99")) {

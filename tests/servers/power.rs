@@ -135,6 +135,10 @@ fn sqlite_loses_nothing_unless_its_flush_calls_do_nothing() {
         Running::start(run.env("LD_PRELOAD", &library)).finish()
     };
     lying("--case create").expect(0, "flushed-on-one (from the settings)");
+    let mut versus = sandbox.command(&format!("versus sqlite sqlite --cell fault {FAULT}"));
+    Running::start(versus.env("LD_PRELOAD", &library))
+        .finish()
+        .expect(1, "sqlite-1 and sqlite-2 lost acknowledged writes.");
     let finished = lying(&format!("{CREATE} --output out"));
     sandbox.expect_failure(finished, "out/sqlite/doc-rf1/create.json", "the flush control failed");
 }
@@ -211,6 +215,8 @@ fn without_root_a_power_cut_is_unavailable_and_a_plan_that_requires_one_does_not
         .expect(0, "a power cut needs root");
     let small = "--cell doc --target sqlite --case create --records 20 --operations 20";
     as_nobody(small).expect(0, "no flush control: a power cut needs root");
+    as_nobody("versus sqlite sqlite --case create --records 20 --duration 100ms --repetitions 1")
+        .expect(0, "sqlite-1 and sqlite-2: no flush control: a power cut needs root");
 
     sandbox
         .run("--cell doc --url postgres://me@127.0.0.1:1/none --flush-control on --dry-run")

@@ -30,7 +30,7 @@ pub fn guarantees(contests: &[Contest]) -> Table {
             text("writes", words::writes(record)?),
             text("reads", record.guarantees.as_ref()?.read.to_string()),
             text("quorum control", quorum(record).to_owned()),
-            text("flush control", flushes(record)),
+            text("flush control", flushes(record).to_owned()),
         ])
     })
 }
@@ -44,14 +44,11 @@ fn quorum(record: &CellRecord) -> &'static str {
     }
 }
 
-fn flushes(record: &CellRecord) -> String {
-    let control = record.flush_control.as_ref();
-    let why = control.and_then(|control| control.reason.lines().next());
-    match (record.flush_outcome(), why) {
-        (FlushOutcome::Passed, _) => "passed".into(),
-        (FlushOutcome::Failed, _) => "FAILED".into(),
-        (FlushOutcome::NotRun, Some(why)) => format!("not run: {why}"),
-        (FlushOutcome::NotRun, None) => "not run".into(),
+fn flushes(record: &CellRecord) -> &'static str {
+    match record.flush_outcome() {
+        FlushOutcome::Passed => "passed",
+        FlushOutcome::Failed => "FAILED",
+        FlushOutcome::NotRun => "not run",
     }
 }
 
