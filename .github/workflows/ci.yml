@@ -28,6 +28,7 @@ jobs:
         run: |
           nix develop --command bash <<'END'
           sudo -E env "PATH=$PATH" cargo test --locked --features server-tests --test servers </dev/null
+          sudo -E env "PATH=$PATH" cargo test --locked --features server-tests --lib runtime::disk </dev/null
           END
 
   nix:

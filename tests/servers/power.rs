@@ -63,7 +63,7 @@ fn postgres_without_fsync_survives_a_kill_and_not_a_power_cut() {
         [&cell["guarantees"]["write"], &control["outcome"], &control["reason"]],
         ["not-flushed", "not-run", "the server promises no flush"]
     );
-    assert_eq!(disks(&sandbox), 0);
+    wait_for("the disks to go", || disks(&sandbox) == 0);
 }
 
 #[test]
@@ -109,7 +109,7 @@ fn a_server_whose_flush_calls_do_nothing_fails_the_control_and_is_never_measured
     assert_eq!(cell["server"]["settings"]["fsync"], "on");
     sandbox.run("report out --output site").expect(0, "");
     assert!(fs::read_to_string(sandbox.path("site/report.md")).unwrap().contains("FAILED"));
-    assert!(disks(&sandbox) == 0 && sandbox.data_is_gone());
+    wait_for("the disks to go", || disks(&sandbox) == 0 && sandbox.data_is_gone());
 }
 
 #[test]
