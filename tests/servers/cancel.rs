@@ -1,7 +1,9 @@
+use std::time::Duration;
+
 use rustix::process::Signal;
 
 use crate::common::{PROGRAM, Running};
-use crate::docker::{alone, belongings, container, processes, shared};
+use crate::docker::{alone, belongings, container, docker, processes, shared};
 
 const LONG: &str =
     "--profile smoke --case update --records 10000 --operations 6000 --repetitions 3";
@@ -14,6 +16,13 @@ fn sigint_in_each_phase_leaves_signed_evidence_and_nothing_else() {
             .start(&format!("--cell doc/rf1 {LONG} --output {phase}"))
             .until(&format!("phase={phase}"));
         let runner = running.id();
+        if phase == "measure" {
+            // Or a quick server might answer all that is in flight, and leave nothing to cancel.
+            running.signal(Signal::STOP);
+            docker(&["pause", &container(&running, "n1", "running")]);
+            running.signal(Signal::CONT);
+            std::thread::sleep(Duration::from_millis(500));
+        }
         sandbox.cancel(running, Signal::INT, phase);
         assert_eq!(belongings(runner), [""; 0], "{phase}");
     }
