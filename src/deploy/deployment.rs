@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::context::RunContext;
 use super::guarantee;
 use super::probe::{filesystem, mounted_at};
-use crate::database::Endpoints;
+use crate::database::{Endpoints, opener};
 use crate::image::{DATA, Stamps};
 use crate::measure::Progress;
 use crate::model::{CellRecord, FaultKind, Mode, NodeUse, Phase, PlannedCell, foreign};
@@ -141,6 +141,14 @@ impl Deployment {
         }
         self.started = Some((endpoints, record.clone()));
         Ok(())
+    }
+
+    /// Binds a cell's family to the database, which must have started.
+    pub fn bind(&mut self, run: &RunContext, cell: &PlannedCell) -> Result<&Workload> {
+        let database = run.setup.registry.of(cell)?;
+        let open = opener(database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
+        let (endpoints, _) = self.started.as_ref().context("no database")?;
+        Ok(self.workload.insert(open(endpoints)?))
     }
 
     /// Those under the data of all nodes, or none if any cannot be seen.

@@ -11,7 +11,7 @@ pub fn check_planned_control(plan: &Plan, record: &CellRecord) -> Result<()> {
         return Ok(());
     };
     ensure!(
-        control.required == (plan.flush_control == Some(FlushChoice::On)),
+        control.required == plan.requires_flush_control(),
         "`flush_control.required` is not that of the plan"
     );
     let may_run = plan.flush_control.is_some_and(|choice| choice != FlushChoice::Off)

@@ -104,6 +104,10 @@ impl Plan {
         self.cells.iter().any(PlannedCell::has_data)
     }
 
+    pub fn requires_flush_control(&self) -> bool {
+        self.flush_control == Some(FlushChoice::On)
+    }
+
     /// Whether its figures, or the gate's load, need the machine to themselves.
     pub fn is_exclusive(&self) -> bool {
         self.cells.iter().any(|cell| cell.cell.is_gate() || !cell.is_smoke())

@@ -24,7 +24,7 @@ pub fn why_no_flush_control(setup: &Setup, plan: &Plan, cell: &PlannedCell) -> O
 
 /// Refuses a plan that requires a control which cannot be run.
 pub fn check_flush_control(setup: &Setup, plan: &Plan) -> Result<()> {
-    let is_required = plan.flush_control == Some(FlushChoice::On);
+    let is_required = plan.requires_flush_control();
     for cell in plan.cells.iter().filter(|cell| is_required && cell.runtime.is_some()) {
         if let Some(reason) = why_no_flush_control(setup, plan, cell) {
             let asker = if plan.job.is_some() { "the job" } else { "--flush-control on" };

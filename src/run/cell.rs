@@ -5,10 +5,9 @@ use std::collections::BTreeSet;
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::{case, flush_control};
-use crate::database::opener;
 use crate::deploy::{
     Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, or_death,
     watch,
@@ -165,20 +164,18 @@ impl<'a> CellRun<'a> {
             tracing::info!("{} {}, runtime {mode}", cell.target, cell.cell);
         }
         run.progress.enter(Phase::Ready, 0, None);
-        let database = run.setup.registry.of(cell)?;
         let started = Instant::now();
         date(&mut self.record.started_at);
         if deployment.started.is_none() {
             deployment.start(run, cell, needs, &mut self.record).await?;
         }
-        let (endpoints, first) = deployment.started.as_mut().context("no database")?;
+        let (_, first) = deployment.started.as_mut().context("no database")?;
         let started_at = take(&mut self.record.started_at);
         let flush_control = self.record.flush_control.take();
         self.record =
             CellRecord { cell: cell.cell.clone(), started_at, flush_control, ..first.clone() };
         first.earlier_cells.push(cell.cell.clone());
-        let open = opener(database, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-        self.describe(deployment.workload.insert(open(endpoints)?))?;
+        self.describe(deployment.bind(run, cell)?)?;
 
         let _pinned = self.pin(mode)?;
         let deployed = Deployed::new(run, cell, deployment)?;

@@ -3,10 +3,9 @@
 use std::cell::OnceCell;
 use std::time::Instant;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::fault::{self, Occasion};
-use crate::database::opener;
 use crate::deploy::{
     Deployed, Deployment, Inconclusive, Needs, RunContext, guarantee, or_death, watch,
 };
@@ -54,8 +53,7 @@ pub async fn run(
 }
 
 pub fn not_run(plan: &Plan, reason: String) -> FlushControl {
-    let required = plan.flush_control == Some(FlushChoice::On);
-    FlushControl { reason, required, ..FlushControl::default() }
+    FlushControl { reason, required: plan.requires_flush_control(), ..FlushControl::default() }
 }
 
 async fn cut_power(
@@ -68,9 +66,7 @@ async fn cut_power(
 ) -> Result<()> {
     run.progress.enter(Phase::Ready, 0, None);
     deployment.start(run, cell, needs, record).await?;
-    let open =
-        opener(run.setup.registry.of(cell)?, &cell.cell).map_err(|gap| anyhow!(gap.reason))?;
-    deployment.workload = Some(open(&deployment.started.as_ref().context("no database")?.0)?);
+    deployment.bind(run, cell)?;
     let deployed = Deployed::new(run, cell, deployment)?;
     let work = async {
         deployed.ready(deployed.step_timeout()).await?;
