@@ -27,6 +27,8 @@ mod rabbitmq;
 #[cfg(feature = "servers")]
 mod redis;
 mod registry;
+#[cfg(feature = "servers")]
+mod socket;
 mod sqlite;
 #[cfg(feature = "servers")]
 mod surrealdb;

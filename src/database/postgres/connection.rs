@@ -1,22 +1,19 @@
 //! Connections: one socket each, closed when it is dropped.
 
-use std::future::poll_fn;
 use std::ops::Deref;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::sync::{Mutex, OnceLock};
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::FutureExt;
 use tokio_postgres::config::SslMode;
-use tokio_postgres::error::{DbError, Severity, SqlState};
-use tokio_postgres::types::ToSql;
-use tokio_postgres::{AsyncMessage, Client, Config, SimpleQueryMessage, Statement};
+use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::handover::Lent;
 use super::tls::Connector;
 use super::url;
+use super::wire::Wire;
 use crate::database::Endpoints;
 use crate::database::conventions::{operation_timeout, server_names};
-use crate::model::foreign;
 
 pub const ISOLATION: &str = "default_transaction_isolation";
 pub const READ_COMMITTED: &str = "read committed";
@@ -39,17 +36,11 @@ pub struct PgServers {
     pub backends: Mutex<Vec<(String, String)>>,
 }
 
+/// Through the driver, for all that is not measured.
 pub struct PgConnection {
     client: Client,
-    warnings: Arc<Warnings>,
-    _socket: AbortOnDropHandle<()>,
-}
-
-#[derive(Default)]
-struct Warnings {
-    first: OnceLock<String>,
-    /// The first that shows a commit to be missing or unreplicated.
-    doubt: OnceLock<String>,
+    stream: Lent,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl PgServers {
@@ -96,7 +87,9 @@ impl PgServers {
                 POOLER
             );
         }
-        self.read_committed(&admin).await?;
+        if let Some(set) = self.read_committed() {
+            admin.batch_execute(&set).await?;
+        }
         Ok(admin)
     }
 
@@ -107,11 +100,13 @@ impl PgServers {
         !self.are_ours && !options.to_lowercase().replace('-', "_").contains(ISOLATION)
     }
 
-    pub async fn read_committed(&self, connection: &PgConnection) -> Result<()> {
-        if self.overrides_isolation() {
-            connection.batch_execute(&format!("SET {ISOLATION} = '{READ_COMMITTED}'")).await?;
-        }
-        Ok(())
+    /// The statement that overrides it.
+    pub fn read_committed(&self) -> Option<String> {
+        self.overrides_isolation().then(|| format!("SET {ISOLATION} = '{READ_COMMITTED}'"))
+    }
+
+    pub async fn client(&self, namespace: &str) -> Result<Wire> {
+        self.connect(0, namespace).await?.into_wire().await
     }
 
     /// A client of one of dbassay's own workloads.
@@ -140,85 +135,21 @@ impl PgServers {
         if !options.is_empty() {
             config.options(format!("{}{options}", config.get_options().unwrap_or_default()));
         }
-        // The driver's own time-out ends with the TCP handshake.
         let timeout = config.get_connect_timeout().copied().unwrap_or(operation_timeout());
         let connected = async { tokio::time::timeout(timeout, self.tls.connect(config)).await? };
-        let (client, mut socket) =
+        let (client, connection, stream) =
             connected.await.with_context(|| format!("cannot connect to {name}"))?;
-
-        // A warning at login, such as of a collation's version, says nothing about a write.
-        while let Some(Some(Ok(_))) = poll_fn(|context| socket.poll_message(context)).now_or_never()
-        {
-        }
-        let warnings = Arc::<Warnings>::default();
-        let heard = warnings.clone();
-        let pump = async move {
-            while let Some(Ok(message)) = poll_fn(|context| socket.poll_message(context)).await {
-                if let AsyncMessage::Notice(notice) = message
-                    && notice.parsed_severity() == Some(Severity::Warning)
-                {
-                    heard.record(&notice);
-                }
-            }
-        };
-        let _socket = AbortOnDropHandle::new(tokio::spawn(pump));
-        Ok(PgConnection { client, warnings, _socket })
-    }
-}
-
-impl Warnings {
-    fn record(&self, warning: &DbError) {
-        let meaning = match *warning.code() {
-            _ if warning.routine() == Some("SyncRepWaitForLSN") => {
-                " that a commit did not wait for a standby"
-            }
-            SqlState::ADMIN_SHUTDOWN => " that it is ending the session",
-            SqlState::ACTIVE_SQL_TRANSACTION => " that there is already a transaction in progress",
-            _ => "",
-        };
-        let describe = || {
-            let said = foreign(warning.message());
-            format!("the server warned{meaning}: {said} (SQLSTATE {:.5})", warning.code().code())
-        };
-        self.first.get_or_init(describe);
-        if !meaning.is_empty() {
-            self.doubt.get_or_init(describe);
-        }
+        let _task = AbortOnDropHandle::new(tokio::spawn(async { drop(connection.await) }));
+        Ok(PgConnection { client, stream, _task })
     }
 }
 
 impl PgConnection {
-    /// When its wait for a standby is cancelled, a commit with one copy reports success and a
-    /// mere warning. So a write that comes with a warning is not acknowledged.
-    pub fn unless_warned(&self) -> Result<()> {
-        self.warnings.first.get().map_or(Ok(()), |warning| bail!("{warning}"))
-    }
-
-    /// The same for a user's statements, which may raise warnings of their own. A second BEGIN
-    /// counts too: it shows that an earlier script was timed without its commit.
-    pub fn unless_doubted(&self) -> Result<()> {
-        self.warnings.doubt.get().map_or(Ok(()), |warning| bail!("{warning}"))
-    }
-
-    pub async fn prepare_all(
-        &self,
-        all: impl IntoIterator<Item = String>,
-    ) -> Result<Vec<Statement>> {
-        let mut statements = Vec::new();
-        for sql in all {
-            statements.push(self.prepare(&sql).await?);
-        }
-        Ok(statements)
-    }
-
-    /// Returns the rows that a statement affected.
-    pub async fn write(
-        &self,
-        statement: &Statement,
-        parameters: &[&(dyn ToSql + Sync)],
-    ) -> Result<u64> {
-        let affected = self.execute(statement, parameters).await?;
-        self.unless_warned().map(|()| affected)
+    /// The same session, without the driver.
+    pub async fn into_wire(self) -> Result<Wire> {
+        // It closes its statements in the background, and must have had those answers.
+        self.client.check_connection().await?;
+        Ok(Wire::new(self.stream.take()))
     }
 }
 

@@ -5,17 +5,17 @@ use std::fmt::Debug;
 use anyhow::Result;
 use bytes::{BufMut, BytesMut};
 use tokio_postgres::types::{FromSql, IsNull, ToSql, Type, accepts, to_sql_checked};
-use tokio_postgres::{Row, Statement};
 
-use super::connection::PgConnection;
+use super::row::Row;
 use super::statements::statements;
-use super::tables::{Converted, CopyValue, Tables, unsigned};
+use super::tables::{Converted, CopyValue, Tables};
+use super::wire::{Statement, Wire};
 use crate::model::Storage;
 use crate::workload::Fields;
 use crate::workload::doc::{DocumentClient, DocumentStore};
 
 pub struct PgDocumentClient {
-    pub connection: PgConnection,
+    pub connection: Wire,
     /// In the order of `statements`.
     pub queries: Vec<Statement>,
     read: Statement,
@@ -43,7 +43,7 @@ impl DocumentStore for Tables {
     }
 
     async fn connect(&self, namespace: &str) -> Result<PgDocumentClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let table = format!("{namespace}.documents");
         Ok(PgDocumentClient {
             queries: connection.prepare_all(statements(namespace)).await?,
@@ -64,7 +64,7 @@ impl DocumentStore for Tables {
         mut visit: impl FnMut(u64, Result<Fields>),
     ) -> Result<()> {
         self.each_row(copy, &format!("SELECT body, id FROM {namespace}.documents"), |row| {
-            visit(unsigned(row, 1)?, PgDocumentClient::fields(row));
+            visit(row.unsigned(1)?, PgDocumentClient::fields(row));
             Ok(())
         })
         .await
@@ -75,7 +75,7 @@ impl DocumentClient for PgDocumentClient {
     type Found = Row;
 
     async fn read(&mut self, id: u64) -> Result<Option<Row>> {
-        Ok(self.connection.query_opt(&self.read, &[&(id as i64)]).await?)
+        self.connection.query_opt(&self.read, &[&(id as i64)]).await
     }
 
     async fn create(&mut self, id: u64, json: &str) -> Result<u64> {
@@ -91,7 +91,7 @@ impl DocumentClient for PgDocumentClient {
     }
 
     fn fields(found: &Row) -> Result<Fields<'_>> {
-        Fields::parse(found.try_get::<_, Jsonb<&[u8]>>(0)?.0)
+        Fields::parse(found.try_get::<Jsonb<&[u8]>>(0)?.0)
     }
 }
 

@@ -1,15 +1,14 @@
 //! A graph as a table of edges, traversed by a recursive query.
 
-use anyhow::Result;
-use tokio_postgres::Statement;
+use anyhow::{Context, Result};
 
-use super::connection::PgConnection;
-use super::tables::{CopyValue, Tables, explain, unsigned};
+use super::tables::{CopyValue, Tables, explain};
+use super::wire::{Statement, Wire};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::graph::{DEPTH, GraphClient, GraphStore, Vertices, Visit, Walk};
 
 pub struct PgGraphClient {
-    connection: PgConnection,
+    connection: Wire,
     /// In the order of `Walk`.
     walks: Vec<Statement>,
 }
@@ -45,7 +44,7 @@ impl GraphStore for Tables {
     }
 
     async fn walker(&self, namespace: &str) -> Result<PgGraphClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let walks = [Walk::Neighbors, Walk::Traverse].map(|walk| statement(namespace, walk));
         Ok(PgGraphClient { walks: connection.prepare_all(walks).await?, connection })
     }
@@ -58,7 +57,7 @@ impl GraphStore for Tables {
         let query =
             format!("SELECT source, array_agg(target) FROM {namespace}.edges GROUP BY source");
         self.each_row(copy, &query, |row| {
-            visit(unsigned(row, 0)?, Ok(ids(row.try_get(1)?)));
+            visit(row.unsigned(0)?, Ok(ids(row.try_get(1)?)));
             Ok(())
         })
         .await
@@ -71,7 +70,7 @@ fn ids(array: Vec<i64>) -> Vec<u64> {
 
 impl GraphClient for PgGraphClient {
     async fn walk(&mut self, walk: Walk, from: u64) -> Result<Vec<u64>> {
-        let row = self.connection.query_one(&self.walks[walk as usize], &[&(from as i64)]).await?;
-        Ok(ids(row.try_get(0)?))
+        let row = self.connection.query_opt(&self.walks[walk as usize], &[&(from as i64)]).await?;
+        Ok(ids(row.context("the walk gave no row")?.try_get(0)?))
     }
 }

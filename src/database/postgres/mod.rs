@@ -4,10 +4,13 @@ mod connection;
 mod documents;
 mod doubts;
 mod graphs;
+mod handover;
 mod hazards;
+mod notices;
 mod observe;
 mod queries;
 mod queues;
+mod row;
 mod rows;
 mod scripts;
 mod series;
@@ -18,6 +21,7 @@ mod tls;
 mod topology;
 mod url;
 mod vectors;
+mod wire;
 mod workflows;
 
 use anyhow::Result;
@@ -105,10 +109,9 @@ impl Database for Postgres {
 
     fn error_code(&self, cause: Cause) -> Option<String> {
         let error = cause.downcast_ref::<tokio_postgres::Error>()?;
-        let state = error.code().map(|state| state.code());
-        Some(match state.filter(|state| state.len() == 5) {
-            Some(state) => format!("SQLSTATE {state}"),
-            None if error.is_closed() => "the server hung up".into(),
+        Some(match error.code() {
+            Some(state) => notices::state_code(state.code()),
+            None if error.is_closed() => wire::HUNG_UP.into(),
             None => "no SQLSTATE".into(),
         })
     }

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::documents::PgDocumentClient;
 use super::statements::{NUMBER, WORDS, bind, statements};
-use super::tables::{Tables, explain, unsigned};
+use super::tables::{Tables, explain};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::doc::DocumentStore;
 use crate::workload::query::{Group, Query, QueryClient, QueryStore, Rows};
@@ -44,11 +44,7 @@ impl QueryClient for PgDocumentClient {
             return Ok(Rows::Records(rows));
         }
         let group = |row: &Self::Found| {
-            Ok(Group {
-                category: row.try_get(0)?,
-                count: unsigned(row, 1)?,
-                sum: unsigned(row, 2)?,
-            })
+            Ok(Group { category: row.try_get(0)?, count: row.unsigned(1)?, sum: row.unsigned(2)? })
         };
         rows.iter().map(group).collect::<Result<_>>().map(Rows::Groups)
     }

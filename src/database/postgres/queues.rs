@@ -1,15 +1,14 @@
 //! A queue as a table, from which consumers claim rows with `SKIP LOCKED`.
 
 use anyhow::Result;
-use tokio_postgres::Statement;
 
-use super::connection::PgConnection;
-use super::tables::{Tables, unsigned};
+use super::tables::Tables;
+use super::wire::{Statement, Wire};
 use crate::model::Storage;
 use crate::workload::queue::{Delivery, QueueClient, QueueStore};
 
 pub struct PgQueueClient {
-    connection: PgConnection,
+    connection: Wire,
     publish: Statement,
     receive: Statement,
     acknowledge: Statement,
@@ -51,10 +50,10 @@ impl QueueStore for Tables {
     }
 
     async fn connect(&self, namespace: &str) -> Result<PgQueueClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let table = format!("{namespace}.messages");
         // Statistics call the table tiny, while its dead rows grow until the next vacuum.
-        connection.batch_execute("SET enable_seqscan = off").await?;
+        connection.simple("SET enable_seqscan = off", false).await?;
         Ok(PgQueueClient {
             publish: connection.prepare(&format!("INSERT INTO {table} (body) VALUES ($1)")).await?,
             receive: connection
@@ -67,7 +66,7 @@ impl QueueStore for Tables {
 
     async fn held(&self, namespace: &str, copy: usize) -> Result<u64> {
         let query = format!("SELECT count(*) FROM {namespace}.messages");
-        unsigned(&self.caught_up(copy).await?.query_one(&query, &[]).await?, 0)
+        Ok(self.caught_up(copy).await?.query_one(&query, &[]).await?.try_get::<_, i64>(0)? as u64)
     }
 }
 
@@ -80,7 +79,7 @@ impl QueueClient for PgQueueClient {
 
     async fn receive(&mut self) -> Result<Option<Delivery<i64>>> {
         let row = self.connection.query_opt(&self.receive, &[]).await?;
-        self.connection.unless_warned()?;
+        self.connection.warnings.unless_warned()?;
         row.map(|row| Ok(Delivery { receipt: row.try_get(0)?, body: row.try_get(1)? })).transpose()
     }
 

@@ -1,11 +1,11 @@
 //! Records as `jsonb` under a text key, with an expression index for each query.
 
 use anyhow::Result;
-use tokio_postgres::{Row, Statement};
 
-use super::connection::PgConnection;
 use super::documents::Jsonb;
+use super::row::Row;
 use super::tables::{CopyValue, Tables, outline};
+use super::wire::{Statement, Wire};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::rows::*;
 
@@ -14,7 +14,7 @@ const BODY: &str =
     "CASE WHEN $2::text IS NULL THEN body ELSE jsonb_build_object($2, body -> $2) END";
 
 pub struct PgRowClient {
-    connection: PgConnection,
+    connection: Wire,
     get: Statement,
     insert: Statement,
     replace: Statement,
@@ -26,7 +26,7 @@ pub struct PgRowClient {
 }
 
 fn record(row: &Row) -> Result<String> {
-    Ok(str::from_utf8(row.try_get::<_, Jsonb<&[u8]>>(0)?.0)?.into())
+    Ok(str::from_utf8(row.try_get::<Jsonb<&[u8]>>(0)?.0)?.into())
 }
 
 fn listed(rows: Vec<Row>) -> Listed {
@@ -92,9 +92,9 @@ impl RowStore for Tables {
     }
 
     async fn connect(&self, namespace: &str, layout: &Layout) -> Result<PgRowClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let table = format!("{namespace}.usertable");
-        let prepare = async |sql: String| connection.prepare(&sql).await;
+        let mut prepare = async |sql: String| connection.prepare(&sql).await;
         let update = |body| format!("UPDATE {table} SET body = {body} WHERE key = $1");
         let queries = layout.queries.iter().map(|query| select(namespace, query));
         Ok(PgRowClient {
@@ -134,7 +134,7 @@ impl RowClient for PgRowClient {
     }
 
     async fn write(&mut self, (key, write): (String, Write)) -> Result<u64> {
-        let connection = &self.connection;
+        let connection = &mut self.connection;
         match write {
             Write::Insert(json) => connection.write(&self.insert, &[&key, &Jsonb(json)]).await,
             Write::Replace(json) => connection.write(&self.replace, &[&key, &Jsonb(json)]).await,

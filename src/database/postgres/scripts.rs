@@ -2,23 +2,20 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
-use std::pin::pin;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-use bytes::{Buf, Bytes, BytesMut};
-use futures_util::{SinkExt, TryStreamExt};
+use anyhow::Result;
 use tokio_postgres::error::SqlState;
-use tokio_postgres::types::{Format, FromSql, IsNull, ToSql, Type, to_sql_checked};
-use tokio_postgres::{SimpleQueryMessage, Statement};
 
-use super::connection::PgConnection;
-use super::tables::{BACKEND, Converted, Tables};
-use crate::model::foreign;
-use crate::workload::sql::{Row, SqlClient, SqlStore, real_text};
+use super::notices::state_code;
+use super::row;
+use super::tables::{BACKEND, Tables};
+use super::wire::{Statement, Wire};
+use crate::database::conventions::CodedError;
+use crate::workload::sql::{Row, SqlClient, SqlStore};
 
 pub struct PgScriptClient {
-    pub connection: PgConnection,
+    pub connection: Wire,
     pub namespace: String,
     isolated: bool,
     statements: HashMap<usize, Statement>,
@@ -42,6 +39,7 @@ impl SqlStore for Tables {
         let own = format!("SELECT {BACKEND} FROM pg_stat_activity WHERE pid = pg_backend_pid()");
         let backend = connection.query_typed_one(&own, &[]).await?.get(0);
         self.0.backends.lock().expect("no holder can panic").push((namespace.into(), backend));
+        let connection = connection.into_wire().await?;
         let namespace = namespace.into();
         let statements = HashMap::new();
         Ok(PgScriptClient { connection, namespace, isolated, statements })
@@ -84,9 +82,10 @@ impl PgScriptClient {
     fn explained(&self, error: anyhow::Error) -> anyhow::Error {
         let unknown =
             [SqlState::UNDEFINED_TABLE, SqlState::UNDEFINED_FUNCTION, SqlState::UNDEFINED_OBJECT];
-        let said = error.downcast_ref().and_then(tokio_postgres::Error::as_db_error);
-        match said.filter(|said| self.isolated && unknown.contains(said.code())) {
-            Some(said) if said.message().contains(&self.namespace) => error.context(
+        let unknown = unknown.map(|state| state_code(state.code()));
+        let said = error.downcast_ref::<CodedError>();
+        match said.filter(|said| self.isolated && unknown.contains(&said.code)) {
+            Some(said) if said.text.contains(&self.namespace) => error.context(
                 "a dump is loaded into a schema of its own, so it must make all that it uses",
             ),
             Some(_) => error.context(
@@ -96,11 +95,25 @@ impl PgScriptClient {
             None => error,
         }
     }
+
+    /// What the script sees of an answer.
+    fn answer(&self, rows: Result<Vec<row::Row>>) -> Result<Vec<Row>> {
+        let rows = rows.map_err(|error| self.explained(error))?;
+        self.connection.warnings.unless_doubted()?;
+        let named = |row: &row::Row| {
+            let columns = row.columns.iter().enumerate();
+            columns
+                .map(|(at, (name, _))| Ok((name.clone(), row.text(at)?.map(String::from))))
+                .collect()
+        };
+        rows.iter().map(named).collect()
+    }
 }
 
 impl SqlClient for PgScriptClient {
     async fn simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>> {
-        self.send_simple(sql, captures).await.map_err(|error| self.explained(error))
+        let rows = self.connection.simple(sql, captures).await;
+        self.answer(rows)
     }
 
     async fn prepared(
@@ -110,139 +123,19 @@ impl SqlClient for PgScriptClient {
         parameters: &[Option<String>],
         captures: bool,
     ) -> Result<Vec<Row>> {
-        let rows = self.send_prepared(slot, sql, parameters, captures).await;
-        rows.map_err(|error| self.explained(error))
+        let rows = async {
+            let statement = match self.statements.entry(slot) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => new.insert(self.connection.prepare(sql).await?),
+            };
+            self.connection.prepared_text(statement, parameters, captures).await
+        };
+        let rows = rows.await;
+        self.answer(rows)
     }
 
     async fn copy_in(&mut self, sql: &str, rows: &str) -> Result<()> {
-        let copied = async {
-            let mut sink = pin!(self.connection.copy_in(sql).await?);
-            sink.send(Bytes::copy_from_slice(rows.as_bytes())).await?;
-            sink.finish().await?;
-            self.connection.unless_doubted()
-        };
-        copied.await.map_err(|error| self.explained(error))
-    }
-}
-
-impl PgScriptClient {
-    async fn send_simple(&mut self, sql: &str, captures: bool) -> Result<Vec<Row>> {
-        let mut messages = pin!(self.connection.simple_query_raw(sql).await?);
-        let mut rows = Vec::new();
-        let mut has_ended = false;
-        while let Some(message) = messages.try_next().await? {
-            if has_ended {
-                rows.clear();
-            }
-            has_ended = matches!(message, SimpleQueryMessage::CommandComplete(_));
-            if let (SimpleQueryMessage::Row(row), true) = (message, captures) {
-                let column = |at: usize| {
-                    Ok((row.columns()[at].name().into(), row.try_get(at)?.map(String::from)))
-                };
-                rows.push((0..row.len()).map(column).collect::<Result<_>>()?);
-            }
-        }
-        self.connection.unless_doubted().map(|()| rows)
-    }
-
-    async fn send_prepared(
-        &mut self,
-        slot: usize,
-        sql: &str,
-        parameters: &[Option<String>],
-        captures: bool,
-    ) -> Result<Vec<Row>> {
-        let statement = match self.statements.entry(slot) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(self.connection.prepare(sql).await?),
-        };
-        let parameters = parameters.iter().map(|text| text.as_deref().map(Text));
-        let mut found = pin!(self.connection.query_raw(&*statement, parameters).await?);
-        let mut rows = Vec::new();
-        while let Some(row) = found.try_next().await? {
-            if captures {
-                let column = |at: usize| {
-                    let name = row.columns()[at].name();
-                    let kind = row.columns()[at].type_();
-                    match row.try_get::<_, Option<Text<String>>>(at) {
-                        Ok(text) => Ok((name.into(), text.map(|text| text.0))),
-                        Err(_) => bail!(
-                            "in prepared mode, \\gset cannot read the {} in {}; cast it to text",
-                            foreign(kind),
-                            foreign(name)
-                        ),
-                    }
-                };
-                rows.push((0..row.len()).map(column).collect::<Result<_>>()?);
-            }
-        }
-        self.connection.unless_doubted().map(|()| rows)
-    }
-}
-
-/// A value of any type, as the server would print it.
-#[derive(Debug)]
-struct Text<T>(T);
-
-impl ToSql for Text<&str> {
-    fn to_sql(&self, _: &Type, out: &mut BytesMut) -> Converted<IsNull> {
-        out.extend_from_slice(self.0.as_bytes());
-        Ok(IsNull::No)
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-
-    fn encode_format(&self, _: &Type) -> Format {
-        Format::Text
-    }
-
-    to_sql_checked!();
-}
-
-/// The driver asks for every column in binary.
-impl FromSql<'_> for Text<String> {
-    fn from_sql(kind: &Type, raw: &[u8]) -> Converted<Self> {
-        Ok(Text(match *kind {
-            Type::BOOL => if bool::from_sql(kind, raw)? { "t" } else { "f" }.into(),
-            Type::INT2 => i16::from_sql(kind, raw)?.to_string(),
-            Type::INT4 => i32::from_sql(kind, raw)?.to_string(),
-            Type::INT8 => i64::from_sql(kind, raw)?.to_string(),
-            Type::OID => u32::from_sql(kind, raw)?.to_string(),
-            Type::FLOAT4 => real_text(&format!("{:e}", f32::from_sql(kind, raw)?), 6),
-            Type::FLOAT8 => real_text(&format!("{:e}", f64::from_sql(kind, raw)?), 15),
-            Type::NUMERIC => numeric(raw)?,
-            _ if <String as FromSql>::accepts(kind) => String::from_sql(kind, raw)?,
-            _ => return Err("no text".into()),
-        }))
-    }
-
-    fn accepts(_: &Type) -> bool {
-        true
-    }
-}
-
-/// Count, weight, sign and scale, and then digits to the base 10,000.
-fn numeric(mut raw: &[u8]) -> Converted<String> {
-    let _count = raw.try_get_u16()?;
-    let weight = i32::from(raw.try_get_i16()?);
-    let sign = raw.try_get_u16()?;
-    let scale = usize::from(raw.try_get_u16()?);
-    let digits = |powers: std::ops::RangeInclusive<i32>| {
-        let at = |power: i32| raw.as_chunks().0.get(usize::try_from(weight - power).ok()?);
-        powers
-            .rev()
-            .map(|power| format!("{:04}", at(power).map_or(0, |pair| u16::from_be_bytes(*pair))))
-            .collect::<String>()
-    };
-    let whole = digits(0..=weight);
-    let fraction = digits(-(scale.div_ceil(4) as i32)..=-1);
-    let whole = whole.trim_start_matches('0');
-    let point = if scale > 0 { "." } else { "" };
-    match sign {
-        0 => Ok(format!("{whole:0>1}{point}{fraction:.scale$}")),
-        0x4000 => Ok(format!("-{whole:0>1}{point}{fraction:.scale$}")),
-        _ => Err("not finite".into()),
+        let copied = self.connection.copy_in(sql, rows.as_bytes()).await;
+        self.answer(copied.map(|()| Vec::new())).map(drop)
     }
 }

@@ -3,15 +3,16 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
-use tokio_postgres::{Row, Statement};
 
-use super::connection::{PgConnection, PgServers};
+use super::connection::PgServers;
+use super::row::Row;
 use super::tables::{CopyValue, Tables, explain};
+use super::wire::{Statement, Wire};
 use crate::model::{QueryPlan, Storage};
 use crate::workload::series::*;
 
 pub struct PgSeriesClient {
-    connection: PgConnection,
+    connection: Wire,
     append: Statement,
     /// In the order of `Ask`.
     queries: Vec<Statement>,
@@ -40,7 +41,7 @@ fn time(ms: i64) -> SystemTime {
 }
 
 fn milliseconds(row: &Row, column: usize) -> Result<i64> {
-    Ok(row.try_get::<_, SystemTime>(column)?.duration_since(UNIX_EPOCH)?.as_millis() as i64)
+    Ok(row.try_get::<SystemTime>(column)?.duration_since(UNIX_EPOCH)?.as_millis() as i64)
 }
 
 fn point(row: &Row) -> Result<Point> {
@@ -90,7 +91,7 @@ impl SeriesStore for Tables {
     }
 
     async fn connect(&self, namespace: &str) -> Result<PgSeriesClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let queries = connection.prepare_all(Ask::ALL.map(|ask| statement(namespace, ask))).await?;
         let append = format!("INSERT INTO {namespace}.points VALUES ($1, $2, $3, $4)");
         Ok(PgSeriesClient { append: connection.prepare(&append).await?, queries, connection })

@@ -1,10 +1,9 @@
 //! Streams as one table, whose key refuses a revision that is taken.
 
 use anyhow::Result;
-use tokio_postgres::Statement;
 
-use super::connection::PgConnection;
-use super::tables::{CopyValue, Tables, unsigned};
+use super::tables::{CopyValue, Tables};
+use super::wire::{Statement, Wire};
 use crate::model::Storage;
 use crate::workload::stream::{Events, PAGE, Place, StreamClient, StreamStore, Visit};
 
@@ -12,7 +11,7 @@ const COLUMNS: &str =
     "(stream bigint, revision bigint, body bytea NOT NULL, PRIMARY KEY (stream, revision))";
 
 pub struct PgStreamClient {
-    connection: PgConnection,
+    connection: Wire,
     append: Statement,
     read: Statement,
 }
@@ -36,7 +35,7 @@ impl StreamStore for Tables {
     }
 
     async fn connect(&self, namespace: &str) -> Result<PgStreamClient> {
-        let connection = self.0.connect(0, namespace).await?;
+        let mut connection = self.0.client(namespace).await?;
         let append =
             format!("INSERT INTO {namespace}.events VALUES ($1, $2, $3) ON CONFLICT DO NOTHING");
         let read = format!(
@@ -52,7 +51,7 @@ impl StreamStore for Tables {
     async fn scan(&self, namespace: &str, copy: usize, visit: Visit<'_>) -> Result<()> {
         let query = format!("SELECT stream, revision, body FROM {namespace}.events");
         self.each_row(copy, &query, |row| {
-            let at = Place { stream: unsigned(row, 0)?, revision: unsigned(row, 1)? };
+            let at = Place { stream: row.unsigned(0)?, revision: row.unsigned(1)? };
             visit(at, row.try_get(2)?);
             Ok(())
         })
@@ -70,6 +69,6 @@ impl StreamClient for PgStreamClient {
     async fn read(&mut self, from: Place) -> Result<Vec<(u64, Vec<u8>)>> {
         let stream = from.stream as i64;
         let rows = self.connection.query(&self.read, &[&stream, &(from.revision as i64)]).await?;
-        rows.iter().map(|row| Ok((unsigned(row, 0)?, row.try_get(1)?))).collect()
+        rows.iter().map(|row| Ok((row.unsigned(0)?, row.try_get(1)?))).collect()
     }
 }

@@ -5,12 +5,11 @@ use std::pin::pin;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::TryStreamExt;
-use tokio_postgres::Row;
 use tokio_postgres::binary_copy::BinaryCopyInWriter;
 use tokio_postgres::types::ToSql;
 
 use super::connection::{PgConnection, PgServers};
+use super::row::Row;
 use crate::database::Endpoints;
 use crate::model::QueryPlan;
 use crate::workload::Store;
@@ -80,12 +79,9 @@ impl Tables {
         query: &str,
         mut visit: impl FnMut(&Row) -> Result<()>,
     ) -> Result<()> {
-        let admin = self.caught_up(copy).await?;
-        let mut rows = pin!(admin.query_raw(query, [0i64; 0]).await?);
-        while let Some(row) = rows.try_next().await? {
-            visit(&row)?;
-        }
-        Ok(())
+        let mut wire = self.caught_up(copy).await?.into_wire().await?;
+        let statement = wire.prepare(query).await?;
+        wire.each(&statement, &[], |row| visit(&row)).await.map(drop)
     }
 
     /// Those of a namespace's clients of which `condition` holds. No other session is asked it.
@@ -136,11 +132,6 @@ impl Tables {
             }
         }
     }
-}
-
-/// A `bigint` column that holds an id or a count.
-pub fn unsigned(row: &Row, column: usize) -> Result<u64> {
-    Ok(row.try_get::<_, i64>(column)? as u64)
 }
 
 /// The indexes that serve queries have names that begin with `by_`.

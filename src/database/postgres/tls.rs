@@ -1,26 +1,25 @@
 //! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey` on rustls.
 
-use std::fmt::Debug;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{
-    WebPkiSupportedAlgorithms, ring, verify_tls12_signature, verify_tls13_signature,
-};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
-use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
-use tokio_postgres::config::SslMode;
+use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use tokio::net::UnixStream;
+use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
-use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, Connection, Socket};
+use tokio_postgres::{Client, Config, Connection};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
+use super::handover::{Lent, Upgrade};
 use super::url::{Keywords, ssl_mode, uses_system_roots};
+use crate::database::socket::{Stream, tcp, tls_builder};
 
 const OLD_CERTIFICATE: &str = "certificate is of X.509 version 1, and only version 3 can be used; \
     issue it again with an extension, such as subjectAltName";
@@ -31,8 +30,7 @@ pub struct Connector {
     tries_plain_first: bool,
 }
 
-type Connected =
-    (Client, Connection<Socket, <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream>);
+type Connected = (Client, Connection<Lent, Lent>, Lent);
 
 impl Connector {
     pub fn new(keywords: &Keywords) -> Result<Connector> {
@@ -47,7 +45,7 @@ impl Connector {
             SslMode::Prefer => (SslMode::Prefer, Some(SslMode::Disable)),
             only => (only, None),
         };
-        let error = match config.ssl_mode(first).connect(self.tls.clone()).await {
+        let error = match self.log_in(config.ssl_mode(first)).await {
             Ok(connected) => return Ok(connected),
             Err(error) => error,
         };
@@ -55,22 +53,40 @@ impl Connector {
         // so to go on without TLS would measure something else.
         let is_of_tls = error.to_string().contains("TLS") && !is_of_old_certificate(&error);
         let Some(second) = second.filter(|_| is_of_tls || is_turned_away(&error)) else {
-            return Err(explained(error.into(), "the server's"));
+            return Err(explained(error, "the server's"));
         };
-        let again = config.ssl_mode(second).connect(self.tls.clone()).await;
+        let again = self.log_in(config.ssl_mode(second)).await;
         let cause = |again| if is_turned_away(&again) { error } else { again };
-        again.map_err(|again| explained(cause(again).into(), "the server's"))
+        again.map_err(|again| explained(cause(again), "the server's"))
+    }
+
+    async fn log_in(&self, config: &Config) -> Result<Connected> {
+        let port = config.get_ports()[0];
+        let address = config.get_hostaddrs().first().map(ToString::to_string);
+        let host = &config.get_hosts()[0];
+        let stream: Box<dyn Stream> = match (host, &address) {
+            (_, Some(host)) | (Host::Tcp(host), _) => Box::new(tcp(host, port).await?),
+            (Host::Unix(folder), _) => {
+                Box::new(UnixStream::connect(folder.join(format!(".s.PGSQL.{port}"))).await?)
+            }
+        };
+        let lent = Lent::new(stream);
+        let name = if let Host::Tcp(name) = host { name } else { "" };
+        let upgrade = Upgrade::new(self.tls.clone(), name);
+        let (client, connection) = config.connect_raw(lent.clone(), upgrade).await?;
+        Ok((client, connection, lent))
     }
 }
 
 /// As by `pg_hba.conf`.
-fn is_turned_away(error: &tokio_postgres::Error) -> bool {
-    error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
+fn is_turned_away(error: &anyhow::Error) -> bool {
+    let code = error.downcast_ref().and_then(tokio_postgres::Error::code);
+    code == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 
 /// rustls hands on its parser's error without a type.
-fn is_of_old_certificate(error: &impl Debug) -> bool {
-    format!("{error:?}").contains("UnsupportedCertVersion")
+fn is_of_old_certificate(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| format!("{cause:?}").contains("UnsupportedCertVersion"))
 }
 
 fn explained(error: anyhow::Error, whose: &str) -> anyhow::Error {
@@ -101,16 +117,12 @@ fn rustls_for(keywords: &Keywords) -> Result<MakeRustlsConnect> {
         (certificates, store)
     });
 
-    // Deprecated for lacking post-quantum key exchange; the other provider is a long C build.
-    #[allow(deprecated)]
-    let provider = Arc::new(ring::default_provider());
+    let builder = tls_builder()?;
     let verifier = CertificateVerifier {
         roots,
         checks_name: mode == "verify-full",
-        algorithms: provider.signature_verification_algorithms,
+        algorithms: builder.crypto_provider().signature_verification_algorithms,
     };
-    let builder =
-        ClientConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
     let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
     let config = match file("sslcert", "postgresql.crt") {
         Some(certificate) => {

@@ -4,11 +4,11 @@ use std::fmt::Debug;
 
 use anyhow::{Context, Result};
 use bytes::{BufMut, BytesMut};
-use tokio_postgres::Statement;
 use tokio_postgres::types::{IsNull, ToSql, Type, to_sql_checked};
 
 use super::connection::{PgConnection, PgServers};
-use super::tables::{Converted, CopyValue, Tables, explain, outline, unsigned};
+use super::tables::{Converted, CopyValue, Tables, explain, outline};
+use super::wire::{Statement, Wire};
 use crate::model::{Metric, QueryPlan, Storage, Vectors};
 use crate::workload::vector::*;
 
@@ -24,7 +24,7 @@ const BUILD_BYTES: u64 = 1024;
 const MOST_BUILD_BYTES: u64 = 900 << 20;
 
 pub struct PgVectorClient {
-    connection: PgConnection,
+    connection: Wire,
     nearest: Statement,
     replace: Statement,
 }
@@ -185,7 +185,7 @@ impl VectorStore for Tables {
     }
 
     async fn connect(&self, namespace: &str, search: Search) -> Result<PgVectorClient> {
-        let connection = self.searcher(namespace, search).await?;
+        let mut connection = self.searcher(namespace, search).await?.into_wire().await?;
         let replace = format!("UPDATE {namespace}.vectors SET embedding = $2 WHERE id = $1");
         Ok(PgVectorClient {
             nearest: connection.prepare(&statement(namespace, search)).await?,
@@ -213,8 +213,8 @@ impl VectorStore for Tables {
     async fn scan(&self, namespace: &str, _: u32, copy: usize, visit: Visit<'_>) -> Result<()> {
         let query = format!("SELECT id, category, embedding::real[] FROM {namespace}.vectors");
         self.each_row(copy, &query, |row| {
-            let item = (row.try_get::<_, i32>(1)? as u64, row.try_get(2)?);
-            visit(unsigned(row, 0)?, Ok(item));
+            let item = (row.try_get::<i32>(1)? as u64, row.try_get(2)?);
+            visit(row.unsigned(0)?, Ok(item));
             Ok(())
         })
         .await
@@ -226,9 +226,7 @@ impl VectorClient for PgVectorClient {
         let vector = Binary(&query.vector);
         let category = query.category.map(|category| category as i32);
         let rows = self.connection.query(&self.nearest, &parameters(&vector, &category)).await?;
-        rows.iter()
-            .map(|row| Ok(Hit { id: unsigned(row, 0)?, distance: row.try_get(1)? }))
-            .collect()
+        rows.iter().map(|row| Ok(Hit { id: row.unsigned(0)?, distance: row.try_get(1)? })).collect()
     }
 
     async fn replace(&mut self, item: &Item) -> Result<u64> {

@@ -3,11 +3,10 @@
 use std::net::{IpAddr, UdpSocket};
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use futures_util::future::join_all;
-use tokio_postgres::types::{ToSql, Type};
 
 use super::connection::PgServers;
 use super::scripts::PgScriptClient;
@@ -55,8 +54,9 @@ impl WorkflowStore for Tables {
         Ok(self.0.admin(0).await?.batch_execute(&create).await?)
     }
 
-    async fn adopt(&self, client: &PgScriptClient) -> Result<()> {
-        self.0.read_committed(&client.connection).await
+    async fn adopt(&self, client: &mut PgScriptClient) -> Result<()> {
+        let Some(set) = self.0.read_committed() else { return Ok(()) };
+        client.connection.simple(&set, false).await.map(drop)
     }
 
     async fn check_loopback(&self) -> Result<()> {
@@ -135,14 +135,10 @@ impl WorkflowClient for PgScriptClient {
             }
         };
         texts.insert(0, label.into());
-        let parameters: Vec<_> =
-            texts.iter().map(|text| (text as &(dyn ToSql + Sync), Type::TEXT)).collect();
-        let row = self
-            .connection
-            .query_typed_one(&format!("SELECT df.start({graph}, $1)"), &parameters)
-            .await?;
-        self.connection.unless_doubted()?;
-        Ok(row.try_get(0)?)
+        let rows = self.connection.once(&format!("SELECT df.start({graph}, $1)"), &texts).await?;
+        self.connection.warnings.unless_doubted()?;
+        let id = rows.first().map(|row| row.text(0)).transpose()?.flatten();
+        Ok(id.context("df.start gave no id")?.into())
     }
 
     async fn wait(
@@ -159,12 +155,9 @@ impl WorkflowClient for PgScriptClient {
             literal(id),
             timeout.as_secs_f64()
         );
-        let answers = self.connection.simple_query(&wait).await?;
-        let row = answers.iter().find_map(|answer| match answer {
-            tokio_postgres::SimpleQueryMessage::Row(row) => Some([0, 1, 2].map(|at| row.get(at))),
-            _ => None,
-        });
-        let [status, late, errors] = row.unwrap_or_default();
+        let rows = self.connection.simple(&wait, true).await?;
+        let column = |at| rows.first().map_or(Ok(None), |row| row.text(at));
+        let [status, late, errors] = [column(0)?, column(1)?, column(2)?];
         Ok(match (status.unwrap_or("gone"), late) {
             (status, Some("t")) if status != "failed" => Ending::TimedOut(status.into()),
             ("completed", _) => Ending::Completed,

@@ -1,7 +1,7 @@
 //! What a write waits for. By itself, `OK` says nothing of any disk or replica.
 
 use anyhow::{Context, Result, bail, ensure};
-use redis::{Pipeline, Value};
+use redis::{Cmd, Value, cmd};
 
 use super::connection::RedisServers;
 use crate::database::{Settings, is_weakened};
@@ -35,17 +35,19 @@ impl Awaited {
         Ok((awaited, all))
     }
 
-    /// Puts the wait behind a write. It covers only the writes of its own connection, and would
+    /// What goes behind a write. It covers only the writes of its own connection, and would
     /// not wait at all in a transaction. It has no time-out but the harness's.
-    pub fn follow(self, write: &mut Pipeline) {
-        let Awaited::Flush { replicas } = self else { return };
+    pub fn commands(self) -> Vec<Cmd> {
+        let Awaited::Flush { replicas } = self else { return Vec::new() };
+        let mut all = Vec::new();
         if replicas > 0 {
             // The primary asks its replicas once for each wait. A replica that reads the write
             // and the question together answers before it has flushed, and next speaks up to a
             // second later. After `WAIT` it has the write, so it flushes before the next question.
-            write.cmd("WAIT").arg(replicas).arg(0).ignore();
+            all.push(cmd("WAIT").arg(replicas).arg(0).take());
         }
-        write.cmd("WAITAOF").arg(1).arg(replicas).arg(0);
+        all.push(cmd("WAITAOF").arg(1).arg(replicas).arg(0).take());
+        all
     }
 
     /// The answer to the last write, if the wait behind it was met. A wait that was cut short is
@@ -62,6 +64,7 @@ impl Awaited {
                 local >= 1 && remote >= replicas,
                 "too few copies were flushed: WAITAOF 1 {replicas} answered {local} {remote}"
             );
+            answers.pop_if(|_| replicas > 0);
         }
         answers.pop().context("the write has no answer")
     }
@@ -74,7 +77,9 @@ mod tests {
     #[test]
     fn a_write_needs_every_flush_that_it_waited_for() {
         let confirmed = |replicas, counts: [i64; 2]| {
-            let answers = vec![Value::Okay, Value::Array(counts.map(Value::Int).into())];
+            let mut answers = vec![Value::Okay];
+            answers.extend((replicas > 0).then_some(Value::Int(replicas)));
+            answers.push(Value::Array(counts.map(Value::Int).into()));
             Awaited::Flush { replicas }.confirmed(answers).ok()
         };
         assert_eq!(confirmed(0, [1, 0]), Some(Value::Okay));

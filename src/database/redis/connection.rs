@@ -4,11 +4,9 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
 use redis::{
-    AsyncConnectionConfig, Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo,
-    Pipeline, RedisConnectionInfo, RedisError, Value, cmd,
+    Cmd, ConnectionAddr, ConnectionInfo, FromRedisValue, IntoConnectionInfo, Pipeline,
+    RedisConnectionInfo, RedisError, RedisResult, Value, cmd, from_redis_value,
 };
 use tokio::io::AsyncReadExt;
 use tokio::net::TcpStream;
@@ -16,6 +14,7 @@ use tokio::time::timeout;
 
 use super::errors::{Full, explained};
 use super::url;
+use super::wire::Wire;
 use crate::database::Endpoints;
 use crate::database::conventions::{operation_timeout, server_names};
 
@@ -25,8 +24,7 @@ pub struct RedisServers {
     hosts: Vec<ConnectionInfo>,
 }
 
-/// It cannot be cloned, because the driver's clones share their socket.
-pub struct RedisConnection(MultiplexedConnection);
+pub struct RedisConnection(Wire);
 
 /// What a server says of itself, by name.
 pub struct Facts(pub BTreeMap<String, String>);
@@ -65,20 +63,21 @@ impl RedisServers {
 
     pub async fn connect(&self, server: usize, label: &str) -> Result<RedisConnection> {
         let name = &self.names[server];
-        let host = self.hosts[server].clone();
-        // The driver's defaults are Nagle's algorithm, 1 s to connect and 500 ms for an answer.
-        let host = host.set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(operation_timeout()))
-            .set_response_timeout(None);
+        let host = &self.hosts[server];
+        let login = host.redis_settings();
         let connecting = async {
-            let driver = redis::Client::open(host).map_err(explained)?;
-            let socket = driver.get_multiplexed_async_connection_with_config(&config).await;
-            let mut connection = RedisConnection(socket.map_err(explained)?);
+            let mut connection =
+                RedisConnection(Wire::connect(host.addr()).await.map_err(explained)?);
+            if let Some(password) = login.password() {
+                connection.ask::<()>(cmd("AUTH").arg(login.username()).arg(password)).await?;
+            }
+            if login.db() != 0 {
+                connection.ask::<()>(cmd("SELECT").arg(login.db())).await?;
+            }
             connection.ask::<()>(cmd("CLIENT").arg("SETNAME").arg(label)).await?;
             anyhow::Ok(connection)
         };
-        let connected = match connecting.await {
+        let connected = match async { timeout(operation_timeout(), connecting).await? }.await {
             Err(error) if may_be_turned_away(&error) && self.is_full(server).await => {
                 Err(error.context(Full))
             }
@@ -87,7 +86,7 @@ impl RedisServers {
         connected.with_context(|| format!("cannot connect to {name}"))
     }
 
-    /// A full server says so unasked and hangs up, of which the driver reports only the second.
+    /// A full server says so unasked and hangs up, and does so before any TLS.
     async fn is_full(&self, server: usize) -> bool {
         let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
             self.hosts[server].addr()
@@ -105,32 +104,49 @@ impl RedisServers {
 }
 
 fn may_be_turned_away(error: &anyhow::Error) -> bool {
-    // If it wins the race with the hang-up, the driver has the server's words.
     let is_it = |error: &RedisError| error.is_io_error() || error.code() == Some("ERR");
     error.downcast_ref().is_some_and(is_it)
 }
 
+fn converted<T: FromRedisValue>(value: Value) -> Result<T> {
+    from_redis_value(value).map_err(|error| explained(error.into()))
+}
+
 impl RedisConnection {
     pub async fn ask<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
-        command.query_async(&mut self.0).await.map_err(explained)
+        converted(self.send(command).await?)
     }
 
     /// None if the server turns the command down, as hosted ones do with many.
     pub async fn attempt<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<Option<T>> {
-        match command.query_async(&mut self.0).await {
+        self.0.queue(command);
+        match self.answer(0).await {
             Err(error) if matches!(error.code(), Some("NOPERM" | "ERR")) => Ok(None),
-            answer => answer.map(Some).map_err(explained),
+            answer => converted(answer.map_err(explained)?).map(Some),
         }
     }
 
-    /// The driver's shortest way: `ask` boxes a future and converts the answer.
     pub async fn send(&mut self, command: &Cmd) -> Result<Value> {
-        self.0.send_packed_command(command).await.and_then(Value::extract_error).map_err(explained)
+        self.0.queue(command);
+        self.answer(0).await.map_err(explained)
+    }
+
+    pub async fn ask_all<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T> {
+        converted(Value::Array(self.send_all(commands.cmd_iter()).await?))
     }
 
     /// Sends the commands together, and fails if any of them does.
-    pub async fn ask_all<T: FromRedisValue>(&mut self, commands: &Pipeline) -> Result<T> {
-        commands.query_async(&mut self.0).await.map_err(explained)
+    pub async fn send_all(&mut self, commands: impl Iterator<Item = &Cmd>) -> Result<Vec<Value>> {
+        let count = commands.inspect(|command| self.0.queue(command)).count();
+        let mut answers = Vec::with_capacity(count);
+        for behind in (0..count).rev() {
+            answers.push(self.answer(behind).await.map_err(explained)?);
+        }
+        Ok(answers)
+    }
+
+    async fn answer(&mut self, behind: usize) -> RedisResult<Value> {
+        self.0.answer(behind).await?.extract_error()
     }
 
     pub async fn info(&mut self) -> Result<Facts> {

@@ -33,7 +33,7 @@ pub struct Keys {
 pub struct RedisWriter {
     pub connection: RedisConnection,
     awaited: Awaited,
-    pipeline: Pipeline,
+    wait: Vec<Cmd>,
 }
 
 impl Keys {
@@ -93,11 +93,9 @@ impl Keys {
 
     pub async fn writer(&self, namespace: &str) -> Result<RedisWriter> {
         let ask = async || Awaited::on(&self.servers).await.map(|(awaited, _)| awaited);
-        Ok(RedisWriter {
-            awaited: *self.awaited.get_or_try_init(ask).await?,
-            connection: self.servers.connect(0, namespace).await?,
-            pipeline: Pipeline::new(),
-        })
+        let awaited = *self.awaited.get_or_try_init(ask).await?;
+        let connection = self.servers.connect(0, namespace).await?;
+        Ok(RedisWriter { connection, awaited, wait: awaited.commands() })
     }
 
     /// A connection to a copy, once that has applied all that the primary has.
@@ -164,14 +162,8 @@ pub async fn remove_library(admin: &mut RedisConnection, name: &str) -> Result<(
 impl RedisWriter {
     /// Sends commands, and behind them the wait, if there is one. Returns the last one's answer.
     pub async fn write(&mut self, commands: &[&Cmd]) -> Result<Value> {
-        if let (Awaited::Nothing, [command]) = (self.awaited, commands) {
-            return self.connection.send(command).await;
-        }
-        // The driver's pipeline owns its commands, so these cannot be used again.
-        self.pipeline.clear();
-        commands.iter().for_each(|command| _ = self.pipeline.add_command((*command).clone()));
-        self.awaited.follow(&mut self.pipeline);
-        self.awaited.confirmed(self.connection.ask_all(&self.pipeline).await?)
+        let all = commands.iter().copied().chain(&self.wait);
+        self.awaited.confirmed(self.connection.send_all(all).await?)
     }
 }
 

@@ -14,6 +14,7 @@ mod streams;
 mod topology;
 mod url;
 mod vectors;
+mod wire;
 
 use anyhow::Result;
 use async_trait::async_trait;

@@ -21,4 +21,3 @@ pub use dump::holds_rows;
 pub(super) use prepared::{Prepared, usual_scripts};
 pub(super) use session::Session;
 pub use statement::{dollar_tag, name_length, texts};
-pub use value::real_text;

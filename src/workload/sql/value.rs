@@ -93,7 +93,7 @@ impl fmt::Display for Value {
             Value::Bool(bool) => bool.fmt(f),
             Value::Int(int) => int.fmt(f),
             // To 15 digits, as in pgbench, so that 0.07 * 100 is 7.
-            Value::Double(double) => f.write_str(&real_text(&format!("{double:.14e}"), 15)),
+            Value::Double(double) => f.write_str(&real_text(&format!("{double:.14e}"))),
             Value::Text(text) => f.write_str(text),
         }
     }
@@ -105,13 +105,13 @@ pub fn int_length(text: &str) -> usize {
     text.len() - unsigned.trim_start_matches(|c: char| c.is_ascii_digit()).len()
 }
 
-/// Rewrites Rust's `{:e}` as PostgreSQL prints it: plainly from 0.0001 up to `digits` whole digits.
-pub fn real_text(scientific: &str, digits: i32) -> String {
+/// Rewrites Rust's `{:e}` as PostgreSQL prints it: plainly from 0.0001 up to 15 whole digits.
+fn real_text(scientific: &str) -> String {
     let Some((mantissa, exponent)) = scientific.split_once('e') else {
         return scientific.replace("inf", "Infinity");
     };
     let exponent: i32 = exponent.parse().unwrap_or_default();
-    if (-4..digits).contains(&exponent) {
+    if (-4..15).contains(&exponent) {
         return scientific.parse::<f64>().unwrap_or_default().to_string();
     }
     format!("{}e{exponent:+03}", mantissa.trim_end_matches('0').trim_end_matches('.'))

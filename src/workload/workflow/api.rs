@@ -45,7 +45,7 @@ pub trait WorkflowStore: SqlStore<Client: WorkflowClient> {
     /// Adds what `wait` needs to a namespace's schema.
     async fn equip(&self, namespace: &str) -> Result<()>;
     /// Makes a client one of dbassay's own, which a role's stricter isolation would fail.
-    async fn adopt(&self, client: &Self::Client) -> Result<()>;
+    async fn adopt(&self, client: &mut Self::Client) -> Result<()>;
     /// Fails, with advice, if it shows that a workflow cannot call this machine's loopback.
     async fn check_loopback(&self) -> Result<()>;
     /// How to let it, for when a trial call has failed.

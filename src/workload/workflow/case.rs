@@ -182,9 +182,9 @@ impl<S: WorkflowStore> Case for WorkflowCase<S> {
 
     async fn connect(self: Arc<Self>, at: &Trial) -> Result<ClientPool> {
         let open = async move |at: &Trial| {
-            let session = self.workflow.prepared.session(&self.store.0, at).await?;
+            let mut session = self.workflow.prepared.session(&self.store.0, at).await?;
             if self.workflow.graph.is_some() {
-                self.store.0.adopt(&session.client).await?;
+                self.store.0.adopt(&mut session.client).await?;
             }
             Ok(Worker::new(session, self.workflow.clone(), at))
         };
