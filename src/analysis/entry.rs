@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use super::conditions::{Caveat, caveats, differences, open_loop_caveats};
 use super::difference::classes;
-use super::part::{RunPart, Turns};
+use super::part::RunPart;
 use crate::evidence::Verified;
 use crate::judge::{latency_of, spread, summarise};
 use crate::model::*;
@@ -51,12 +51,7 @@ pub fn entries<'a>(runs: &[&'a Verified]) -> Result<Vec<Entry<'a>>> {
         let id = one_line(&plan.run);
         ensure!(seen.insert(&plan.run), "run {id} is given twice; name each run once");
         for part in cells.iter().flat_map(|(record, results)| RunPart::of_cell(record, results)) {
-            parts.push(RunPart {
-                run,
-                label: plan.label.as_deref(),
-                turns: Turns::of(plan),
-                ..part
-            });
+            parts.push(RunPart { run, ..part.planned(plan) });
         }
     }
     let pool = |parts: Vec<RunPart<'a>>| {
@@ -84,6 +79,7 @@ fn may_pool(first: &RunPart, other: &RunPart) -> bool {
         && a.search.is_none()
         // Its intervals allow for how that one run came to stop.
         && !a.parameters.rounds
+        && first.p99_us == other.p99_us
         && first.record.tuning == other.record.tuning
         && first.record.target_file == other.record.target_file
         && caveats(first) == caveats(other)
@@ -100,7 +96,7 @@ impl<'a> Entry<'a> {
     /// Those of one run, which need not have ended.
     pub fn of_run(plan: &'a Plan, cells: &'a [(CellRecord, Vec<CaseResult>)]) -> Vec<Entry<'a>> {
         let mut entries: Vec<Entry> = cells.iter().flat_map(Entry::of_cell).collect();
-        entries.iter_mut().for_each(|entry| entry.parts[0].turns = Turns::of(plan));
+        entries.iter_mut().for_each(|entry| entry.parts[0] = entry.parts[0].planned(plan));
         entries
     }
 

@@ -15,6 +15,8 @@ pub struct RunPart<'a> {
     /// The median of its cell's probes of the disk.
     pub(super) flushes_per_second: Option<f64>,
     pub(super) turns: Option<Turns<'a>>,
+    /// From `--p99`.
+    pub(super) p99_us: Option<u64>,
 }
 
 /// Of a run whose targets took turns.
@@ -44,10 +46,21 @@ impl<'a> RunPart<'a> {
                     && result.repetitions.iter().any(|done| writes(done, &result.parameters)),
                 flushes_per_second: flushes.get(flushes.len() / 2).copied(),
                 turns: None,
+                p99_us: None,
             });
             is_indexed |= result.case == "index" && result.status == Status::Qualified;
         }
         parts
+    }
+
+    /// With what its run's plan says about it.
+    pub(super) fn planned(self, plan: &'a Plan) -> RunPart<'a> {
+        RunPart {
+            label: plan.label.as_deref(),
+            turns: Turns::of(plan),
+            p99_us: plan.p99_us,
+            ..self
+        }
     }
 
     /// Where these differ, so does the work, and nothing else need be compared.

@@ -68,6 +68,7 @@ pub async fn reproduce(
         limits: plan.limits.clone(),
         interleaved: plan.interleaved,
         versus: plan.versus.clone(),
+        p99: plan.p99_us.map(std::time::Duration::from_micros),
         sources: launch.servers.hand_out(plan).map_err(Failure::BadInput)?,
         runtime: if has_processes { RuntimeChoice::Process } else { RuntimeChoice::Docker },
         ..Request::default()

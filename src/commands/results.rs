@@ -75,7 +75,12 @@ impl Format {
         let mut text = match &answer {
             Some(answer) => format!("\n{}", report::answer(answer)),
             None => {
-                format!("\n{}{}", report::results(&outcome.cells), paired(plan, outcome, &entries))
+                let tables = report::results(&outcome.cells);
+                format!(
+                    "\n{tables}{}{}",
+                    paired(plan, outcome, &entries),
+                    report::capacities(&entries)
+                )
             }
         };
         text += &format!("Results: {folder}\nCheck them: dbassay verify {folder}\n");

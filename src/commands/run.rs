@@ -69,8 +69,12 @@ pub async fn run(arguments: Arguments, registry: &Registry) -> Exit {
     }
     let interleaved = interleave || baseline.is_some();
     selection.turns = if interleaved { Turns::Fixed } else { Turns::None };
-    let mut request =
-        Request { interleaved, files: selection.user_work.files(), ..Request::default() };
+    let mut request = Request {
+        interleaved,
+        p99: selection.p99,
+        files: selection.user_work.files(),
+        ..Request::default()
+    };
     request.cells = match plan.zip(job) {
         Some((plan, name)) => {
             let jobs = PlanFile::read(&plan, registry).map_err(Failure::BadInput)?.every_job();

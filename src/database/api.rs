@@ -11,7 +11,7 @@ use super::{Demand, Endpoints, Settings};
 use crate::image::{Lock, Stamps};
 use crate::measure::ClientPool;
 use crate::model::{
-    Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing, TargetFile,
+    Counters, Durability, Family, INVENTORY, Member, Role, Scripts, Server, Sizing, TargetFile,
 };
 use crate::runtime::{Driver, DriverCommand, Network, Node, Slot, node_name};
 use crate::workload::{Feature, Trial, Workload};
@@ -106,6 +106,15 @@ pub trait Database {
         Ok(())
     }
 
+    /// Opens a connection of its own, beside the namespace's clients.
+    async fn monitor(
+        &self,
+        _site: &Endpoints,
+        _namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(None)
+    }
+
     /// Why the writes in a namespace may have lacked the guarantee that the server's settings give.
     async fn doubt(
         &self,
@@ -131,6 +140,19 @@ impl dyn Database + '_ {
     pub fn name(&self) -> &'static str {
         self.info().name
     }
+}
+
+/// Reads a server's own counters while it is measured. It changes nothing there, and is cheap.
+#[async_trait(?Send)]
+pub trait Monitor {
+    /// Totals since any time, as far as this user may see them.
+    async fn counters(&mut self) -> Result<Counters>;
+    /// How many clients are in each wait just now. Empty where the server does not show that.
+    async fn waits(&mut self) -> Result<Counters> {
+        Ok(Counters::new())
+    }
+    /// After the clients have gone: the sizes, and the totals that the server reports late.
+    async fn closing(&mut self) -> Result<Counters>;
 }
 
 /// How a database's nodes are run, in any runtime.

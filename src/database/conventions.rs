@@ -83,6 +83,14 @@ impl fmt::Display for CodedError {
 
 impl std::error::Error for CodedError {}
 
+/// Those that a server has given.
+#[cfg(feature = "servers")]
+pub fn counters(
+    all: impl IntoIterator<Item = (crate::model::Counter, Option<f64>)>,
+) -> crate::model::Counters {
+    all.into_iter().filter_map(|(counter, value)| Some((counter, value?))).collect()
+}
+
 /// A JSON value as a setting's text.
 pub fn text_of(value: &serde_json::Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), String::from)

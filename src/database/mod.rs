@@ -37,7 +37,9 @@ mod url;
 
 pub use self::absent::ABSENT;
 use self::api::Cause;
-pub use self::api::{Database, Driven, Info, Observation, Opener, Stock, Support, Topology};
+pub use self::api::{
+    Database, Driven, Info, Monitor, Observation, Opener, Stock, Support, Topology,
+};
 #[cfg(feature = "servers")]
 use self::conventions::plain_http;
 use self::conventions::{is_weakened, text_of};

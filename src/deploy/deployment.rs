@@ -188,9 +188,9 @@ impl Deployment {
     }
 
     /// What each node has used so far, if there are nodes.
-    pub async fn sample(&self) -> Result<Option<Vec<NodeUse>>> {
+    pub async fn sample(&self, with_memory: bool) -> Result<Option<Vec<NodeUse>>> {
         let Some(runtime) = &self.runtime else { return Ok(None) };
-        let all = try_join_all((0..self.nodes).map(|node| runtime.sample(node))).await;
+        let all = try_join_all((0..self.nodes).map(|node| runtime.sample(node, with_memory))).await;
         all.map(Some).context("cannot sample the nodes")
     }
 

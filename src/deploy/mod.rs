@@ -11,6 +11,7 @@ mod lock;
 mod nodes;
 mod probe;
 mod room;
+mod sampler;
 mod watch;
 
 pub use admission::admit;
@@ -21,4 +22,5 @@ pub use deployment::{Deployment, Needs, explain};
 pub use faults::Inconclusive;
 pub use lock::claim_machine;
 pub use probe::probe;
-pub use watch::{follow_memory, keep_samples, or_death, runner_memory, watch};
+pub use sampler::Sampler;
+pub use watch::{keep_samples, or_death, runner_memory, watch};

@@ -9,12 +9,10 @@ use tokio::time::sleep;
 
 use super::deployed::Deployed;
 use super::faults::Inconclusive;
-use crate::model::{MemorySample, Phase, Sample};
+use crate::model::{Counters, Phase, Sample};
 use crate::runtime::field;
 
 const MOST_SAMPLES: usize = 512;
-/// Each takes a little of the client's CPU while it is measuring.
-const MEMORY_SAMPLES: u32 = 60;
 
 /// Stops the cell when a node dies.
 pub async fn watch(deployed: &Deployed<'_>, death: &OnceCell<String>) -> Infallible {
@@ -45,36 +43,18 @@ pub async fn keep_samples(deployed: &Deployed<'_>, samples: &mut Vec<Sample>) ->
     let started = Instant::now();
     let mut pause = Duration::from_secs(5);
     loop {
-        // Sampling takes the client's CPU, so a measured phase is sampled only at its two ends.
+        // A measured phase has a sampler of its own.
         if deployed.run.progress.read().phase != Phase::Measure
-            && let Ok(Some(nodes)) = deployed.deployment.sample().await
+            && let Ok(Some(nodes)) = deployed.deployment.sample(true).await
         {
-            samples.push(Sample { seconds: started.elapsed().as_secs_f64(), nodes });
+            let seconds = started.elapsed().as_secs_f64();
+            samples.push(Sample { seconds, nodes, counters: Counters::new() });
         }
         if samples.len() == MOST_SAMPLES {
             *samples = samples.drain(..).step_by(2).collect();
             pause *= 2;
         }
         sleep(pause).await;
-    }
-}
-
-/// Through a measured phase of that length.
-pub async fn follow_memory(
-    deployed: &Deployed<'_>,
-    length: Duration,
-    samples: &mut Vec<MemorySample>,
-) -> Infallible {
-    let started = Instant::now();
-    let pause = (length / MEMORY_SAMPLES).max(Duration::from_secs(2));
-    loop {
-        sleep(pause).await;
-        let nodes = deployed.deployment.sample().await.ok().flatten();
-        samples.push(MemorySample {
-            seconds: started.elapsed().as_secs_f64(),
-            servers_bytes: nodes.and_then(|nodes| nodes.iter().map(|node| node.memory_bytes).sum()),
-            runner_bytes: runner_memory("VmRSS"),
-        });
     }
 }
 

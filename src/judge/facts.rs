@@ -65,6 +65,7 @@ pub fn check_times(repetition: &Repetition, parameters: &Parameters) -> Result<(
         ensure!(raw == all, "the raw samples are not those of the histograms");
     }
     check_timeline(repetition, &all, seconds)?;
+    check_activity(repetition)?;
     let in_flight = match (&repetition.open, parameters.pace.and(repetition.seconds.measure)) {
         (Some(open), Some(_)) => check_arrivals(repetition, open, parameters)?,
         (None, None) => all,
@@ -112,6 +113,16 @@ fn check_timeline(repetition: &Repetition, all: &Histogram, seconds: f64) -> Res
         (mean_us - all.mean()).abs() <= 2.0 + all.mean() / 500.0
             && all.equivalent(max_us, all.max()),
         "the timeline's mean_us and max_us are not those of the histograms"
+    );
+    Ok(())
+}
+
+fn check_activity(Repetition { activity, servers, .. }: &Repetition) -> Result<()> {
+    let Some(last) = activity.last() else { return Ok(()) };
+    ensure!(
+        activity.is_sorted_by_key(|sample| sample.seconds)
+            && last.nodes == servers.as_deref().unwrap_or_default(),
+        "its `activity` is out of order, or does not end with its `servers`"
     );
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! The conditions that follow a qualified case's figures.
 
+use super::client;
 use super::records::writes;
 use super::repetition::check_lag;
 use crate::model::*;
@@ -12,22 +13,11 @@ pub fn flags(record: &CellRecord, result: &CaseResult) -> Vec<Flag> {
     let timed = result.repetitions.iter().chain(ceiling).filter(|done| done.fault.is_none());
     let windows: Vec<_> = timed.filter_map(|r| Some((r.seconds.measure?, r))).collect();
 
-    // A driver is part of the client, and may be able to use only one CPU.
-    let driving = |done: &Repetition| done.driver.iter().flat_map(|of| of.cpu_seconds).sum::<f64>();
-    let is_busy = windows.iter().any(|(seconds, done)| {
-        let most = seconds * limits.client_bound_share;
-        done.clients.busiest_thread_cpu_seconds.is_some_and(|own| own + driving(done) > most)
-    });
+    let is_busy = windows.iter().any(|(_, done)| client::is_busy(done, limits));
     // An embedded database works in the client's threads, so their being busy says nothing.
     let is_bound = is_busy && record.runtime != Some(Mode::Embedded)
         || ceiling.is_some_and(|trial| check_lag(trial, parameters).is_err());
-    let is_starved = windows.iter().any(|(seconds, done)| {
-        let most = (seconds * limits.starved_share).max(limits.starved_seconds);
-        done.clients.lost.is_some_and(|lost| {
-            let starved = (lost.starved_seconds - driving(done)).max(0.0);
-            lost.paused_seconds > 0.0 || starved + lost.throttled_seconds > most
-        })
-    });
+    let is_starved = windows.iter().any(|(_, done)| client::is_starved(done, limits));
     let is_short = windows.iter().any(|(seconds, _)| *seconds < limits.short_window_seconds);
 
     // Before method 3 the build's profile was not recorded, and a workload that might have written

@@ -2,6 +2,7 @@
 //! them in with this code, and the verifier derives them again with the same.
 
 mod check;
+mod client;
 mod conclude;
 mod facts;
 mod figures;
@@ -9,6 +10,7 @@ mod flags;
 mod gate;
 mod guarantee;
 pub mod histogram;
+mod limit;
 mod plan;
 mod power_cut;
 mod records;
@@ -23,6 +25,7 @@ pub use conclude::{check_replication, disqualify, qualify};
 pub use figures::{derive_figures, is_sustained};
 pub use gate::withhold_timings;
 pub use guarantee::{flushes_each_write, guarantees, synchronous_standbys};
+pub use limit::server_cpus;
 pub use plan::{check_plan, check_versus, is_prescribed};
 pub use power_cut::{check_copies, check_flushes};
 pub use records::{check_readback, writes};

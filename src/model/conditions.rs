@@ -7,8 +7,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{
-    Cell, Durability, FlushOutcome, Mode, Provenance, ReadConsistency, Role, TargetFile, Tuning,
-    WriteGuarantee, database_of,
+    Cell, Counter, Counters, Durability, FlushOutcome, Mode, Provenance, ReadConsistency, Role,
+    TargetFile, Tuning, WriteGuarantee, database_of,
 };
 
 /// Follows the type of a filesystem that is mounted so as to skip flushes.
@@ -188,13 +188,16 @@ pub struct FlushControl {
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
-    /// Since the cell began to use the nodes.
+    /// Since the cell began to use the nodes, or in a repetition since measuring began.
     pub seconds: f64,
     pub nodes: Vec<NodeUse>,
+    /// In a repetition: those of the server that the clients talk to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub counters: Counters,
 }
 
-/// A node's use of resources: totals in a sample, differences in a repetition.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+/// A node's use of resources: totals in a cell, and in a repetition since measuring began.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct NodeUse {
     pub node: String,
     pub cpu_seconds: Option<f64>,
@@ -236,6 +239,17 @@ impl Server {
     /// Empty if the server did not report it.
     pub fn setting(&self, name: &str) -> &str {
         self.settings.get(name).map_or("", String::as_str)
+    }
+}
+
+impl Sample {
+    pub fn counter(&self, counter: Counter) -> Option<f64> {
+        self.counters.get(&counter).copied()
+    }
+
+    /// Absent unless there are nodes, and all have it.
+    pub fn of_nodes(&self, of: fn(&NodeUse) -> Option<f64>) -> Option<f64> {
+        self.nodes.first().and(self.nodes.iter().map(of).sum())
     }
 }
 

@@ -19,6 +19,7 @@ pub struct Inventory {
     pub bounds: Bounds,
     pub timing: Timing,
     pub flags: FlagThresholds,
+    pub limit: LimitThresholds,
     pub open: OpenLoop,
     pub specialised: Searching,
     pub fault: FaultTiming,
@@ -78,6 +79,17 @@ pub struct FlagThresholds {
     pub starved_seconds: f64,
     pub disk_drift_ratio: f64,
     pub short_window_seconds: f64,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct LimitThresholds {
+    pub least_seconds: f64,
+    pub least_observations: f64,
+    pub saturated_share: f64,
+    pub running_share: f64,
+    pub wait_share: f64,
+    pub idle_cpu_share: f64,
+    pub idle_wait_share: f64,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

@@ -27,6 +27,9 @@ pub struct Plan {
     /// Null in runs from before that control.
     #[serde(default)]
     pub flush_control: Option<FlushChoice>,
+    /// From `--p99`. It changes no work, only the question that the results answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub p99_us: Option<u64>,
     pub limits: LimitOptions,
     pub provenance: Provenance,
     pub cells: Vec<PlannedCell>,

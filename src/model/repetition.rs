@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{DriverUse, Fault, NodeUse, Recall, StatementTime, Trend, WorkflowFacts};
+use super::{
+    Counter, DriverUse, Fault, Limit, NodeUse, Recall, Sample, StatementTime, Trend, WorkflowFacts,
+};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Repetition {
@@ -59,6 +61,12 @@ pub struct Repetition {
     pub driver: Option<DriverUse>,
     /// What each node used during the measured phase.
     pub servers: Option<Vec<NodeUse>>,
+    /// The same as it went, with the server's own counters. The last is of the whole phase.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub activity: Vec<Sample>,
+    /// Set in a qualified case, where there is `activity`.
+    #[serde(default)]
+    pub limit: Option<Limit>,
     /// The primary's content before measuring.
     pub initial_readback: Option<Readback>,
     /// The primary's content after measuring.
@@ -232,6 +240,11 @@ impl Outcomes {
 }
 
 impl Repetition {
+    /// Of the whole measured phase.
+    pub fn counter(&self, counter: Counter) -> Option<f64> {
+        self.activity.last()?.counter(counter)
+    }
+
     /// The final readbacks: the primary's, then the followers'.
     pub fn final_readbacks(&self) -> impl Iterator<Item = &Readback> {
         self.readback.iter().chain(self.copies.iter().flatten())

@@ -1,6 +1,7 @@
 //! What is asked for, until it becomes a plan.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -22,6 +23,7 @@ pub struct Request {
     pub interleaved: bool,
     pub versus: Option<Versus>,
     pub flush_control: FlushChoice,
+    pub p99: Option<Duration>,
     /// Those that were read for it.
     pub files: Vec<PathBuf>,
     pub sources: Sources,
@@ -58,7 +60,8 @@ impl Request {
     }
 
     pub fn into_plan(self, id: RunId, provenance: Provenance) -> Plan {
-        let Request { cells, limits, label, job, interleaved, versus, flush_control, .. } = self;
+        let Request { cells, limits, label, job, interleaved, versus, flush_control, p99, .. } =
+            self;
         Plan {
             format: FORMAT,
             run: id.name,
@@ -69,6 +72,7 @@ impl Request {
             interleaved,
             versus,
             flush_control: Some(flush_control),
+            p99_us: p99.map(|time| time.as_micros() as u64),
             limits,
             provenance,
             cells,

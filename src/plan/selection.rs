@@ -30,6 +30,9 @@ pub struct Selection {
     /// How many clients; each count in a list is a case of its own [default: 16]
     #[arg(long, value_name = "N,…", value_delimiter = ',', value_parser = number::<u32>)]
     pub clients: Vec<u32>,
+    /// Say how many of those clients, or of the rates, keep this latency at p99, such as 10ms
+    #[arg(long, value_name = "TIME", value_parser = time, conflicts_with = "find_rate")]
+    pub p99: Option<Duration>,
     /// The operations to measure, in place of the profile's
     #[arg(long, value_name = "N", value_parser = number::<u64>)]
     pub operations: Option<u64>,
@@ -215,6 +218,11 @@ impl Selection {
         ensure!(
             self.records.or(self.operations).is_none() || !self.has_only(Family::Fault),
             "a fault goes by the clock, so it takes no --records or --operations"
+        );
+        ensure!(
+            self.p99.is_none()
+                || self.cells.iter().any(|cell| INVENTORY.family(cell.family).fixed_load.is_none()),
+            "--p99 is not for session, fault or heavy"
         );
         if self.has(Family::Session) {
             ensure!(self.cases.is_empty(), "a session runs whole, so it takes no --case");

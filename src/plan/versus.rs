@@ -107,6 +107,7 @@ impl VersusOptions {
             cells,
             interleaved: true,
             versus: Some(versus),
+            p99: selection.p99,
             files,
             sources,
             ..Request::default()

@@ -5,7 +5,9 @@ use serde_json::{Value, json};
 use super::comparison::{comparison_json, gate_text, gate_words, listing};
 use super::findings;
 use super::markup::{self, list};
-use super::sentences::{case_name, caveats, entries, headline, minutes, sentences, sureness};
+use super::sentences::{
+    case_name, causes, caveats, entries, headline, minutes, sentences, sureness, swept,
+};
 use super::table::{Field, Table, count, microseconds, number, table, text};
 use super::words::{self, bytes, counted, joined, lines, mean_microseconds};
 use crate::analysis::{Answer, Bound, CasePair, Entry};
@@ -159,8 +161,10 @@ pub fn answer(answer: &Answer) -> String {
         let name = case_name(answer, &case[0]);
         all += &lines([format!("{name}: {}", workload(case).unwrap_or_default())]);
         all += &figures(case).aligned();
-        all += &format!("\n{}\n", lines(sentences(case).iter().map(|line| format!("  {line}"))));
+        let said = sentences(case).into_iter().chain(causes(case));
+        all += &format!("\n{}\n", lines(said.map(|line| format!("  {line}"))));
     }
+    all += &listing("How much each can take:", &swept(answer));
     all += &listing("Caveats:", &caveats(answer));
     all += &lines(sureness(answer));
     all += &lines((answer.pairs.len() > 1).then(|| headline(answer) + "."));
@@ -214,9 +218,10 @@ pub fn comment(answer: &Answer, source: &str) -> String {
     for case in answer.cases() {
         let about = markup::text(&workload(case).unwrap_or_default());
         let heading = format!("**{}**: {about}", markup::text(&case_name(answer, &case[0])));
-        blocks.extend(list(&heading, items(sentences(case))));
+        blocks.extend(list(&heading, items([sentences(case), causes(case)].concat())));
         blocks.push(markup::table(&figures(case)));
     }
+    blocks.extend(list("**How much each can take**", items(swept(answer))));
     blocks.push(markup::table(&contenders(answer)));
     blocks.extend(list("**Caveats**", items(caveats(answer))));
     let footing =
@@ -230,6 +235,7 @@ pub fn comment(answer: &Answer, source: &str) -> String {
 pub fn answer_json(answer: &Answer, source: &str) -> Value {
     let mut all = comparison_json(&[source.into()], &answer.pairs, answer.gate.as_ref());
     for (case, pair) in all["cases"].as_array_mut().into_iter().flatten().zip(&answer.pairs) {
+        case["limits"] = json!(pair.sides.map(|side| Some(side?.cause()?.limit)));
         case["rounds"] = json!(pair.rounds());
         case["rounds_needed"] = json!(answer.rounds_needed(pair));
         case["settled"] = json!(pair.ratio().is_some() && answer.is_settled(pair));

@@ -2,15 +2,28 @@
 
 use std::collections::BTreeSet;
 
+use super::limits;
 use super::words::{self, counted, distinct, factor, factor_interval, joined, listed};
-use crate::analysis::{Comparison, Contest, Entry, Ratio, Standing, wins};
+use crate::analysis::{self, Capacity, Comparison, Contest, Entry, Ratio, Standing, wins};
 use crate::model::{Flag, Status};
 
 /// The most wins and leads that the headline names one by one.
 const NAMED_WINS: usize = 4;
 
+pub fn capacities<'a>(contests: &'a [Contest<'a>]) -> Vec<Capacity<'a>> {
+    analysis::capacities(contests.iter().flat_map(|contest| &contest.rows).map(|row| &row.entry))
+}
+
 pub fn headline(contests: &[Contest]) -> String {
     let rows: Vec<&Standing> = contests.iter().flat_map(|contest| &contest.rows).collect();
+    let is_one_target = rows.iter().all(|row| row.name == rows[0].name);
+    // A lost write outweighs any capacity.
+    let has_lost = rows.iter().any(|row| row.entry.lost_writes() > Some(0));
+    if let Some(capacity) =
+        limits::headline(&capacities(contests), is_one_target).filter(|_| !has_lost)
+    {
+        return capacity;
+    }
     let ranked = contests.iter().filter(|contest| contest.groups().count() > 0).count();
     let wins = wins(contests);
     let led: Vec<_> = contests.iter().filter(|contest| !leads(contest).is_empty()).collect();
@@ -41,10 +54,25 @@ pub fn headline(contests: &[Contest]) -> String {
         _ if rows.iter().all(|row| row.entry.total.is_none()) => {
             untimed(&rows).unwrap_or("No case gave a throughput".into())
         }
-        [only] => format!("{only} on its own: nothing to rank"),
+        [only] => alone(&rows).unwrap_or(format!("{only} on its own: nothing to rank")),
         _ if ranked == 0 => "No winner: no two of these results are comparable".into(),
         _ => "No winner: among comparable results, none is sure to be fastest".into(),
     }
+}
+
+/// One figure, with its cause.
+fn alone(rows: &[&Standing]) -> Option<String> {
+    let [Standing { name, entry, .. }] = rows else { return None };
+    let rate = words::throughput(entry, entry.total.as_ref()?);
+    let cause = entry.cause().filter(|cause| cause.is_known())?;
+    Some(format!("{name} does {rate} a second; {}", limits::cause(entry, &cause, None)))
+}
+
+/// Those that the headline does not give in full.
+pub fn capacity_lines(contests: &[Contest]) -> Vec<String> {
+    let headline = headline(contests);
+    let all = limits::capacities(&capacities(contests)).into_iter();
+    all.filter(|line| *line != headline).map(|line| line + ".").collect()
 }
 
 /// What faults did to acknowledged writes, or who passed the gate.

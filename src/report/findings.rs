@@ -1,5 +1,6 @@
 //! What cases found, as tables and sentences, the same on a page, in Markdown and in a terminal.
 
+use super::limits;
 use super::table::{Table, count, microseconds, number, text};
 use super::words::{self, bytes, joined, listed, mean_microseconds, percentile, rate};
 use crate::analysis::{Bracket, Entry, Performance};
@@ -44,6 +45,7 @@ fn figures(head: &str, rows: &[NamedEntry]) -> Table {
             number("p99", latency.map(|latency| percentile(latency, 99))),
             number("max", latency.map(|latency| microseconds(latency.max))),
             number("hop", whole(entry.hop_us().map(mean_microseconds))),
+            text("limit", whole(entry.cause().map(|cause| cause.limit.kind.to_string()))),
             text("standing", whole(row.standing.clone())),
             text("flags", whole(of.and(joined(entry.flags(), " ")))),
         ]
@@ -122,6 +124,7 @@ pub fn fault_note<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> Option<&'
 /// What the tables do not hold, each after the row's name.
 pub fn sentences(NamedEntry { name, entry, .. }: &NamedEntry) -> Vec<String> {
     let mut lines = Vec::from_iter(entry.bracket().map(search));
+    lines.extend(limits::limit(entry));
     lines.extend(entry.mean(|repetition| repetition.overlap).map(|share| {
         let share = 100.0 * share;
         format!(

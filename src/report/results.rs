@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::findings::{self, NamedEntry};
+use super::limits;
 use super::table::{row, table};
 use super::words::{self, counted, joined};
-use crate::analysis::{Entry, phase_seconds};
+use crate::analysis::{self, Entry, phase_seconds};
 use crate::model::{CaseResult, CellRecord, Flag, WriteGuarantee, printable};
 
 pub fn results(cells: &[(CellRecord, Vec<CaseResult>)]) -> String {
@@ -15,6 +16,13 @@ pub fn results(cells: &[(CellRecord, Vec<CaseResult>)]) -> String {
         text += &cell(record, cases, entries);
     }
     printable(&(text + &legend(&Vec::from_iter(entries.iter().flatten()))))
+}
+
+/// What a run ends in, where it has asked how much a server can take.
+pub fn capacities(entries: &[Entry]) -> String {
+    let lines = limits::capacities(&analysis::capacities(entries));
+    let end = if lines.is_empty() { "" } else { "\n" };
+    words::lines(lines.into_iter().map(|line| line + ".")) + end
 }
 
 /// The marks and flags that occur, and an empty line.

@@ -1,9 +1,12 @@
 //! What `versus` found, in sentences.
 
 use super::comparison::caveats as caveats_of;
+use super::limits;
 use super::table::count;
 use super::words::{self, counted, distinct, factor, is_vague, listed, range};
-use crate::analysis::{Answer, Bound, CasePair, Comparison, Entry, Ratio, Verdict, grouped};
+use crate::analysis::{
+    Answer, Bound, CasePair, Comparison, Entry, Ratio, Verdict, capacities, grouped,
+};
 use crate::model::{Flag, INVENTORY, Mode, Profile, WriteGuarantee};
 
 /// With its cell, where there are several.
@@ -84,6 +87,23 @@ pub fn sentences(case: &[CasePair]) -> Vec<String> {
     all.into_iter().map(|sentence| sentence.trim_end_matches('.').to_owned() + ".").collect()
 }
 
+/// For each contender, what limits it. After a search, also how much it can take.
+pub fn causes(case: &[CasePair]) -> Vec<String> {
+    let of = |entry: &Entry| {
+        let searched = capacities([entry]).pop().filter(|_| entry.result().parameters.is_search());
+        let sentence = searched.map(|found| limits::capacity(&found)).or(limits::limit(entry))?;
+        Some(format!("{}: {sentence}.", entry.result().target))
+    };
+    entries(case).filter_map(of).collect()
+}
+
+/// Of lists of clients or of rates.
+pub fn swept(answer: &Answer) -> Vec<String> {
+    let all =
+        answer.cases().flat_map(entries).filter(|entry| !entry.result().parameters.is_search());
+    limits::capacities(&capacities(all)).into_iter().map(|line| line + ".").collect()
+}
+
 fn without_speed(entry: &Entry) -> Option<String> {
     let result = entry.result();
     let name = &result.target;
@@ -109,9 +129,16 @@ fn speed(pair: &CasePair) -> Option<String> {
     let [a, b] = pair.targets;
     let is_by_p99 = pair.sides[0]?.is_judged_by_p99();
     let at = if is_by_p99 { " at p99" } else { "" };
-    let times = format!("{} times as fast as {a}{at}{}", factor(ratio.value), range(ratio));
+    let (is, than) = match pair.sides[0]?.result().parameters.is_search() {
+        true => ("has", format!("times the capacity of {a}")),
+        false => ("is", format!("times as fast as {a}{at}")),
+    };
+    let times = format!("{} {than}{}", factor(ratio.value), range(ratio));
     let Some([low, high]) = ratio.interval() else {
-        return Some(format!("{b} was {times} in one round, which decides nothing"));
+        return Some(format!(
+            "{b} {} {times} in one round, which decides nothing",
+            if is == "is" { "was" } else { "had" }
+        ));
     };
     let bounded = |side: &str, end: f64| {
         let doubt = match pair.verdict {
@@ -119,19 +146,16 @@ fn speed(pair: &CasePair) -> Option<String> {
             _ => "",
         };
         let measured = format!("{}, from {} to {}", factor(ratio.value), factor(low), factor(high));
-        format!(
-            "{b}{doubt} is {side} {} times as fast as {a}{at} (measured {measured})",
-            factor(end)
-        )
+        format!("{b}{doubt} {is} {side} {} {than} (measured {measured})", factor(end))
     };
     Some(match (pair.verdict, comparison.bound().filter(|_| !is_vague(ratio))) {
         (Verdict::NotComparable, _) => {
-            let is = if comparison.is_open() == [false; 2] { "is" } else { "measured" };
+            let is = if comparison.is_open() == [false; 2] { is } else { "measured" };
             format!("{b} {is} {times}, but {}, so nobody wins", objection(pair, comparison)?)
         }
         (_, Some(Bound::AtLeast)) => bounded("at least", low),
         (_, Some(Bound::AtMost)) => bounded("at most", high),
-        (Verdict::Faster, _) => format!("{b} is {times}"),
+        (Verdict::Faster, _) => format!("{b} {is} {times}"),
         (Verdict::Slower, _) => format!("{b} is slower, at {times}"),
         (Verdict::Alike, _) => {
             format!("{b} and {a} are alike{at}: the ratio is {}", words::with_interval(ratio))
@@ -166,8 +190,10 @@ fn objection(pair: &CasePair, comparison: &Comparison) -> Option<String> {
 
 /// What follows the speed, where that is not itself the p99.
 fn tail(pair: &CasePair) -> Option<String> {
-    let ratio =
-        pair.p99_ratio().filter(|_| pair.sides[0].is_some_and(|a| !a.is_judged_by_p99()))?;
+    // A search holds both to one p99.
+    let ratio = pair
+        .p99_ratio()
+        .filter(|_| pair.sides[0].is_some_and(|a| a.result().parameters.pace.is_none()))?;
     let [low, high] = ratio.interval().filter(|_| !is_vague(ratio))?;
     let is_subject = matches!(pair.verdict, Verdict::Faster | Verdict::Slower);
     let whose = if is_subject {

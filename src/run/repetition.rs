@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 
 use super::hop::measure_hop;
 use crate::database::Endpoints;
-use crate::deploy::{Deployed, follow_memory, runner_memory};
+use crate::deploy::{Deployed, Sampler, runner_memory};
 use crate::judge::{check_readback, check_repetition, derive_figures};
 use crate::measure::{ClientPool, Loop, Measured, Pacing, Purpose, Stage, WriteOutcomes};
 use crate::model::*;
@@ -171,6 +171,7 @@ impl Repeater<'_> {
         self.record.driver = measure_hop(deployed, &self.trial).await?;
         let stage = deployed.step(self.measured_stage().map(Ok)).await?;
         let mut pool = deployed.step(case.clone().connect(&self.trial)).await?;
+        let mut sampler = Sampler::open(deployed, parameters, &self.trial.namespace).await;
         if warms {
             self.warm_up(&mut pool).await?;
             self.record.seconds.warmup = since(started);
@@ -183,11 +184,12 @@ impl Repeater<'_> {
             checked.map_err(|error| anyhow!("before measuring, {error}"))?;
         }
 
-        let Measured { writes, error, .. } = self.measure(&mut pool, stage).await?;
+        let Measured { writes, error, .. } = self.measure(&mut pool, stage, &mut sampler).await?;
         // After a failure, which steps may go on depends on whether the data is still whole.
         let reads_back = self.has(Phase::Verify) || error.is_some() && parameters.is_step();
         let afterwards = async {
             deployed.step(pool.disconnect().map(Ok)).await?;
+            deployed.step(sampler.close(self.record).map(Ok)).await?;
             if reads_back {
                 self.verify(&writes).await?;
             }
@@ -251,32 +253,34 @@ impl Repeater<'_> {
         stage
     }
 
-    async fn measure(&mut self, pool: &mut ClientPool, stage: Stage) -> Result<Measured> {
+    async fn measure(
+        &mut self,
+        pool: &mut ClientPool,
+        stage: Stage,
+        sampler: &mut Sampler<'_>,
+    ) -> Result<Measured> {
         let Repeater { deployed, work: Work { case, parameters, room, shape }, .. } = *self;
         count_clients(deployed, deployed.workload, &self.trial, self.record).await?;
-        let before = deployed.step(deployed.deployment.sample()).await?;
+        deployed.step(sampler.start()).await?;
         let driver_seconds = || deployed.deployment.driver.as_ref()?.cpu_seconds();
         let driver_before = driver_seconds();
 
         self.enter(Phase::Measure, parameters.timed().is_none().then_some(stage.operations));
-        let length = parameters.duration_us.map(Duration::from_micros);
-        let mut memory = Vec::new();
         let mut measured = tokio::select! {
             measured = deployed.perform(pool, stage, self.record) => measured?,
-            never = follow_memory(deployed, length.unwrap_or_default(), &mut memory), if length.is_some() => match never {},
+            never = sampler.follow() => match never {},
         };
         if let Some(driver) = &mut self.record.driver {
             driver.cpu_seconds =
                 driver_seconds().zip(driver_before).map(|(now, then)| (now - then).max(0.0));
         }
-        self.record.trend = length.map(|_| Trend { memory, ..Trend::default() });
+        self.record.trend =
+            parameters.duration_us.map(|_| Trend { memory: sampler.memory(), ..Trend::default() });
 
         let mut afterwards = async || {
-            let after = deployed.step(deployed.deployment.sample()).await;
+            let sampled = deployed.step(sampler.stop(self.record)).await;
             let findings = deployed.step(case.findings(&self.trial, self.record)).await;
-            let both = before.as_ref().zip(after?);
-            self.record.servers = both.map(|(before, after)| NodeUse::between(before, &after));
-            findings?;
+            sampled.and(findings)?;
             // One client that runs out would leave the rest of the time to fewer.
             let last_round = shape.stage.split.group() * u64::from(parameters.clients);
             ensure!(

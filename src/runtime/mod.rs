@@ -27,7 +27,7 @@ pub use node::{ContainerOptions, Network, Node, NodeLimits, Runtime, Slot, node_
 use owner::Leftover;
 pub use owner::Liveness;
 pub use process::Processes;
-pub use procfs::{field, memory_kills};
+pub use procfs::{device_flushes, field, memory_kills};
 pub use scratch::{Scratch, allocated_bytes};
 pub use signals::{GRACE, Signals, graceful};
 pub use streams::{STDERR, STDOUT};

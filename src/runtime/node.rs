@@ -102,7 +102,8 @@ pub trait Runtime {
     fn take_memory_kills(&self) -> Vec<usize> {
         Vec::new()
     }
-    async fn sample(&self, node: usize) -> Result<NodeUse>;
+    /// Its memory may be left out unless `with_memory`, since that can take long to read.
+    async fn sample(&self, node: usize, with_memory: bool) -> Result<NodeUse>;
     /// What the files in the node's folder take on the disk.
     async fn stored_bytes(&self, node: usize) -> Result<u64>;
     /// Of a long log, the start and the end, with a mark between them.

@@ -163,10 +163,11 @@ impl Runtime for Processes {
         Ok(self.running.borrow_mut()[node].1.try_wait()?.map(|status| status.to_string()))
     }
 
-    async fn sample(&self, node: usize) -> Result<NodeUse> {
+    async fn sample(&self, node: usize, with_memory: bool) -> Result<NodeUse> {
         let root = self.root(node);
         let device = device_written_bytes(&self.folder);
-        Ok(tokio::task::spawn_blocking(move || root.usage(node_name(node), true, device)).await?)
+        Ok(tokio::task::spawn_blocking(move || root.usage(node_name(node), with_memory, device))
+            .await?)
     }
 
     async fn log(&self, node: usize) -> Result<String> {

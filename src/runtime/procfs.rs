@@ -63,6 +63,11 @@ pub fn device_written_bytes(folder: &Path) -> Option<u64> {
     Some(device_count(rustix::fs::stat(folder).ok()?.st_dev, 6)? * 512)
 }
 
+/// The same for flushes. A partition, or a drive without a cache, counts none.
+pub fn device_flushes(folder: &Path) -> Option<u64> {
+    device_count(rustix::fs::stat(folder).ok()?.st_dev, 15).filter(|count| *count > 0)
+}
+
 /// The requests to write that a block device has completed.
 pub fn device_writes(device: u64) -> Option<u64> {
     device_count(device, 4)

@@ -7,6 +7,7 @@ mod documents;
 mod errors;
 mod graphs;
 mod hazards;
+mod monitor;
 mod observe;
 mod plans;
 mod queries;
@@ -22,7 +23,7 @@ use async_trait::async_trait;
 
 use self::collections::Collections;
 use self::connection::MongoServers;
-use super::{Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Database, Demand, Endpoints, Info, Monitor, Observation, Support, Topology};
 use crate::model::{Family, Oddity};
 use crate::workload::{self, Feature, custom, doc, graph, query, stream, ycsb};
 
@@ -67,6 +68,14 @@ impl Database for MongoDb {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&MongoServers::at(endpoints)?).await
+    }
+
+    async fn monitor(
+        &self,
+        endpoints: &Endpoints,
+        namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(Some(Box::new(monitor::open(&MongoServers::at(endpoints)?, namespace).await?)))
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

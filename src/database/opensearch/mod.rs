@@ -6,6 +6,7 @@ mod documents;
 mod errors;
 mod hazards;
 mod indexes;
+mod monitor;
 mod observe;
 mod queries;
 mod rows;
@@ -19,7 +20,7 @@ use async_trait::async_trait;
 
 use self::cluster::Cluster;
 use self::indexes::Indexes;
-use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Cause, Database, Demand, Endpoints, Info, Monitor, Observation, Support, Topology};
 use crate::model::{Family, Oddity, Scripts};
 use crate::workload::{self, Feature, custom, doc, query, ycsb};
 
@@ -70,6 +71,14 @@ impl Database for OpenSearch {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&Cluster::at(endpoints)?).await
+    }
+
+    async fn monitor(
+        &self,
+        endpoints: &Endpoints,
+        namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(Some(Box::new(monitor::open(&Cluster::at(endpoints)?, namespace)?)))
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

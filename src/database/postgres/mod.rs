@@ -6,6 +6,7 @@ mod doubts;
 mod graphs;
 mod handover;
 mod hazards;
+mod monitor;
 mod notices;
 mod observe;
 mod queries;
@@ -29,7 +30,7 @@ use async_trait::async_trait;
 
 use self::connection::{PgServers, is_pooler};
 use self::tables::Tables;
-use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Cause, Database, Demand, Endpoints, Info, Monitor, Observation, Support, Topology};
 use crate::model::{Family, Oddity, Scripts};
 use crate::workload::{
     self, Feature, custom, doc, graph, query, queue, sql, stream, vector, workflow, ycsb,
@@ -88,6 +89,14 @@ impl Database for Postgres {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&PgServers::at(endpoints)?).await
+    }
+
+    async fn monitor(
+        &self,
+        endpoints: &Endpoints,
+        namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(Some(Box::new(monitor::open(&PgServers::at(endpoints)?, namespace).await?)))
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

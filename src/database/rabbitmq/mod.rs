@@ -2,6 +2,7 @@
 
 mod broker;
 mod hazards;
+mod monitor;
 mod observe;
 mod pattern;
 mod queues;
@@ -12,7 +13,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 
 use self::broker::Broker;
-use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Cause, Database, Demand, Endpoints, Info, Monitor, Observation, Support, Topology};
 use crate::model::Family;
 use crate::workload::queue;
 
@@ -43,6 +44,14 @@ impl Database for RabbitMq {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(&Broker::at(endpoints)?).await
+    }
+
+    async fn monitor(
+        &self,
+        endpoints: &Endpoints,
+        namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(Some(Box::new(monitor::open(Broker::at(endpoints)?, namespace))))
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

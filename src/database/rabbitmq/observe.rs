@@ -30,6 +30,8 @@ pub struct Replica {
     pub written: Value,
     #[serde(rename = "Last Applied")]
     pub applied: Value,
+    #[serde(rename = "Snapshot Index", default)]
+    pub snapshot: Value,
 }
 
 impl Configuration {

@@ -150,7 +150,11 @@ impl RedisConnection {
     }
 
     pub async fn info(&mut self) -> Result<Facts> {
-        let text: String = self.ask(&cmd("INFO")).await?;
+        self.sections(&[]).await
+    }
+
+    pub async fn sections(&mut self, names: &[&str]) -> Result<Facts> {
+        let text: String = self.ask(cmd("INFO").arg(names)).await?;
         Ok(Facts::of(text.lines(), ':'))
     }
 
@@ -161,7 +165,11 @@ impl RedisConnection {
 
     /// The server's connections of a kind: `normal` or `replica`.
     pub async fn clients(&mut self, kind: &str) -> Result<Vec<Facts>> {
-        let text: String = self.ask(cmd("CLIENT").arg("LIST").arg("TYPE").arg(kind)).await?;
+        self.listed(cmd("CLIENT").arg("LIST").arg("TYPE").arg(kind)).await
+    }
+
+    pub async fn listed(&mut self, list: &Cmd) -> Result<Vec<Facts>> {
+        let text: String = self.ask(list).await?;
         Ok(text.lines().map(|line| Facts::of(line.split(' '), '=')).collect())
     }
 }

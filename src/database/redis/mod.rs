@@ -7,6 +7,7 @@ mod errors;
 mod flavours;
 mod hazards;
 mod keys;
+mod monitor;
 mod observe;
 mod queues;
 mod rows;
@@ -23,7 +24,7 @@ use self::connection::RedisServers;
 use self::flavours::Redis;
 pub use self::flavours::{REDIS, VALKEY};
 use self::keys::Keys;
-use super::{Cause, Database, Demand, Endpoints, Info, Observation, Support, Topology};
+use super::{Cause, Database, Demand, Endpoints, Info, Monitor, Observation, Support, Topology};
 use crate::model::Family;
 use crate::workload::{Feature, custom, doc, queue, stream, vector, ycsb};
 
@@ -73,6 +74,14 @@ impl Database for Redis {
 
     async fn observe(&self, endpoints: &Endpoints) -> Result<Observation> {
         observe::observe(self, &RedisServers::at(endpoints)?).await
+    }
+
+    async fn monitor(
+        &self,
+        endpoints: &Endpoints,
+        namespace: &str,
+    ) -> Result<Option<Box<dyn Monitor>>> {
+        Ok(Some(Box::new(monitor::open(&RedisServers::at(endpoints)?, namespace).await?)))
     }
 
     async fn hazards(&self, endpoints: &Endpoints, demand: &Demand<'_>) -> Result<Vec<String>> {

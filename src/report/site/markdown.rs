@@ -4,7 +4,7 @@ use super::view::{SiteView, link};
 use super::{answer, conditions, details, evidence};
 use crate::analysis::Answer;
 use crate::report::answer::comment;
-use crate::report::conclusions::{fairness, headline, verdicts};
+use crate::report::conclusions::{capacity_lines, fairness, headline, verdicts};
 use crate::report::findings::tables;
 use crate::report::markup::{list, table, text};
 
@@ -17,7 +17,9 @@ pub fn markdown(view: &SiteView, answer: Option<&Answer>) -> String {
         );
     }
     let contests = &view.contests;
-    let mut blocks = vec![format!("# {}", text(&headline(contests))), fairness(contests)];
+    let mut blocks = vec![format!("# {}", text(&headline(contests)))];
+    blocks.extend(capacity_lines(contests).iter().map(|line| text(line)));
+    blocks.push(fairness(contests));
     let item = |name: &str, line: &str| format!("- **{}**: {}", text(name), text(line));
     for cell in view.cells() {
         blocks.extend([format!("## {}", cell[0].cell), text(&answer::setting(cell))]);

@@ -1,5 +1,6 @@
 //! The static site: pages that open from disk, Markdown, CSV and the signed originals.
 
+mod activity;
 mod answer;
 mod card;
 mod chart;
@@ -22,7 +23,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use maud::{Markup, html};
 
-use super::conclusions::{fairness, headline};
+use super::conclusions::{capacity_lines, fairness, headline};
 use super::sentences;
 use crate::analysis::Contest;
 use crate::evidence::Verification;
@@ -95,6 +96,7 @@ fn body(view: &SiteView, contests: &[Contest], with_details: bool) -> Markup {
     }
     html! {
         h1 { (headline(contests)) }
+        @for line in capacity_lines(contests) { p.verdict { (line) } }
         p.lede { (fairness(contests)) }
         @if cells.len() > 1 { (answer::contents(&cells)) }
         @for cell in cells {

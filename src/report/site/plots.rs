@@ -8,6 +8,8 @@ use super::view::SiteView;
 use crate::analysis::{Contest, Standing, TimeSlice, time_slices};
 use crate::model::{FaultKind, Repetition};
 
+pub const MIB: f64 = 1048576.0;
+
 /// Each as the one operation in so many that is slower.
 const PERCENTILES: [(u64, &str); 6] =
     [(2, "p50"), (10, "p90"), (20, "p95"), (100, "p99"), (1000, "p99.9"), (10_000, "p99.99")];
@@ -29,13 +31,10 @@ pub fn plots(view: &SiteView, contest: &Contest) -> Markup {
     });
     let rates = each(|r| timeline(r, |slice| Some(slice.per_second)));
     let latencies = each(|r| timeline(r, |slice| slice.mean_us));
+    // Earlier results have these samples, and no activity.
     let memory = each(|r| {
-        let samples = r.trend.as_ref()?.memory.iter();
-        Some(
-            samples
-                .filter_map(|at| Some([at.seconds, at.servers_bytes? as f64 / 1048576.0]))
-                .collect(),
-        )
+        let samples = r.trend.as_ref().filter(|_| r.activity.is_empty())?.memory.iter();
+        Some(samples.filter_map(|at| Some([at.seconds, at.servers_bytes? as f64 / MIB])).collect())
     });
     html! {
         @if sweeps.len() > 1 { (against_recall(&sweeps)) }
@@ -49,7 +48,7 @@ pub fn plots(view: &SiteView, contest: &Contest) -> Markup {
     }
 }
 
-fn timeline(
+pub fn timeline(
     repetition: &Repetition,
     height: fn(&TimeSlice) -> Option<f64>,
 ) -> Option<Vec<[f64; 2]>> {
@@ -59,7 +58,7 @@ fn timeline(
     })
 }
 
-fn over_time(
+pub fn over_time(
     title: &str,
     unit: &str,
     label: fn(f64) -> String,

@@ -8,7 +8,9 @@ use crate::analysis::{Answer, CasePair, Entry, Performance};
 use crate::model::List;
 use crate::report::answer::{contenders, figures, setting, workload};
 use crate::report::comparison::gate_words;
-use crate::report::sentences::{case_name, caveats, entries, headline, sentences, sureness};
+use crate::report::sentences::{
+    case_name, causes, caveats, entries, headline, sentences, sureness, swept,
+};
 
 pub fn sheet(answer: &Answer) -> Markup {
     let caveats = caveats(answer);
@@ -16,6 +18,7 @@ pub fn sheet(answer: &Answer) -> Markup {
         div.sheet {
             h1 { (headline(answer)) }
             p.lede { (setting(answer)) }
+            @for sentence in swept(answer) { p.verdict { (sentence) } }
             @if let Some(gate) = &answer.gate {
                 @let (verdict, cases) = gate_words(gate);
                 p.gate.failure[gate.exit_status() == 1] { b { (verdict) } @if !cases.is_empty() { ": " (cases.join("; ")) } "." }
@@ -25,6 +28,7 @@ pub fn sheet(answer: &Answer) -> Markup {
                     header { h2 { (case_name(answer, &case[0])) } p { (workload(case).unwrap_or_default()) } }
                     @for sentence in sentences(case) { p.verdict { (sentence) } }
                     (table(&figures(case)))
+                    @for sentence in causes(case) { p.note { (sentence) } }
                     @if let Some(list) = &answer.versus.list { (along(list, case)) }
                 }
             }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::analysis::{Contest, Performance, Ratio, Standing};
-use crate::model::one_line;
+use crate::model::{Counter, one_line};
 use crate::report::conclusions::reasons;
 use crate::report::words::{self, joined};
 
@@ -103,6 +103,9 @@ fn line(
         ("paired_verdict", whole(optional(paired.map(|found| found.verdict().name())))),
         ("ratio_confidence", whole(number(row.behind.or(paired_ratio).map(|r| r.confidence)))),
         ("flush_control", text(entry.record().flush_outcome())),
+        ("limit", whole(optional(entry.cause().map(|cause| cause.limit.kind)))),
+        ("log_bytes_per_operation", whole(number(entry.per_operation(Counter::LogBytes)))),
+        ("log_flushes_per_operation", whole(number(entry.per_operation(Counter::LogFlushes)))),
     ]
 }
 

@@ -260,7 +260,7 @@ impl Runtime for Containers {
         (0..self.slots.len()).filter(|node| names.contains(&self.container(*node).name)).collect()
     }
 
-    async fn sample(&self, node: usize) -> Result<NodeUse> {
+    async fn sample(&self, node: usize, _: bool) -> Result<NodeUse> {
         let device = self.data_folder().and_then(|folder| device_written_bytes(&folder));
         self.container(node).usage(node_name(node), device).await
     }
