@@ -33,6 +33,8 @@ mod sqlite;
 #[cfg(feature = "servers")]
 mod surrealdb;
 #[cfg(feature = "servers")]
+mod tls;
+#[cfg(feature = "servers")]
 mod url;
 
 pub use self::absent::ABSENT;

@@ -6,13 +6,16 @@
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
+use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use bytes::BytesMut;
-use rustls::{ClientConfig, ConfigBuilder, WantsVerifier};
+use bytes::{Buf, BytesMut};
+use rustls::ClientConfig;
+use rustls::pki_types::ServerName;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio_util::io::{poll_read_buf, poll_write_buf};
+use tokio_rustls::TlsConnector;
+use tokio_util::io::poll_read_buf;
 
 /// With less room, an answer could take a second read.
 const READ_BYTES: usize = 16 << 10;
@@ -36,11 +39,12 @@ pub async fn tcp(host: &str, port: u16) -> io::Result<TcpStream> {
     Ok(stream)
 }
 
-pub fn tls_builder() -> Result<ConfigBuilder<ClientConfig, WantsVerifier>, rustls::Error> {
-    // Deprecated for lacking post-quantum key exchange; the other provider is a long C build.
-    #[allow(deprecated)]
-    let provider = rustls::crypto::ring::default_provider();
-    ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()
+/// With TLS from the first byte, if there is a configuration for it.
+pub async fn open(host: &str, port: u16, tls: Option<Arc<ClientConfig>>) -> io::Result<Socket> {
+    let stream = tcp(host, port).await?;
+    let Some(config) = tls else { return Ok(Socket::new(Box::new(stream))) };
+    let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;
+    Ok(Socket::new(Box::new(TlsConnector::from(config).connect(name, stream).await?)))
 }
 
 impl Socket {
@@ -64,9 +68,11 @@ impl Socket {
 
     fn poll_send(&mut self, context: &mut Context) -> Poll<io::Result<()>> {
         while !self.outgoing.is_empty() {
-            if ready!(poll_write_buf(Pin::new(&mut self.stream), context, &mut self.outgoing))? == 0
-            {
-                return Poll::Ready(Err(ErrorKind::WriteZero.into()));
+            match ready!(Pin::new(&mut self.stream).poll_write(context, &self.outgoing))? {
+                0 => return Poll::Ready(Err(ErrorKind::WriteZero.into())),
+                // The next request then goes where this one was, which the CPU still has at hand.
+                all if all == self.outgoing.len() => self.outgoing.clear(),
+                some => self.outgoing.advance(some),
             }
         }
         Pin::new(&mut self.stream).poll_flush(context)

@@ -180,10 +180,15 @@ impl Record {
 
     /// How `found` differs from this record, to follow the words "record N".
     pub fn difference(&self, found: &Fields) -> Option<String> {
+        // As bytes, or the record would first be read through as text.
+        let texts = [&found.category, &found.text, &found.filler].map(|text| text.as_bytes());
+        let is_same = [found.id, found.version, found.number] == self.numbers
+            && texts == self.texts.clone().map(|range| &self.bytes[range]);
+        if is_same {
+            return None;
+        }
         let expected = self.fields();
-        if *found == expected {
-            None
-        } else if found.id == expected.id && found.version != expected.version {
+        if found.id == expected.id && found.version != expected.version {
             // Only an earlier version is a number of ours.
             let is_ours = found.version < expected.version;
             let version = if is_ours { found.version.to_string() } else { foreign(found.version) };

@@ -204,6 +204,37 @@ fn every_family_leaves_a_users_server_as_it_was_and_publishes_none_of_it() {
     assert_eq!(contents(&set), before);
 }
 
+fn logs_in_by_each_mechanism(sandbox: &Sandbox, set: &OwnSet) {
+    let roles = vec![
+        doc! { "role": "readWrite", "db": MARKER },
+        doc! { "role": "clusterMonitor", "db": "admin" },
+    ];
+    let old =
+        doc! { "createUser": "o=l,d", "pwd": "p", "mechanisms": ["SCRAM-SHA-1"], "roles": &roles };
+    set.run(PRIMARY, MARKER, old);
+    // SASLprep drops the soft hyphen.
+    set.admin(PRIMARY, doc! { "createUser": "new", "pwd": "ä\u{ad}b", "roles": &roles });
+    set.run(PRIMARY, "$external", doc! { "createUser": "CN=holder", "roles": &roles });
+    let certified = "authMechanism=MONGODB-X509&tlsCAFile=authority.crt";
+    for (number, (login, options, status)) in [
+        ("o%3Dl%2Cd:p@", String::new(), 0),
+        ("o%3Dl%2Cd:p@", "authMechanism=SCRAM-SHA-256".into(), 1),
+        ("new:%C3%A4%C2%ADb@", "authSource=admin&tlsInsecure=true".into(), 0),
+        ("", format!("{certified}&tlsCertificateKeyFile=holder.pem"), 0),
+        ("", certified.into(), 1),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let url = format!("mongodb://{login}{}:{PRIMARY}/{MARKER}?{options}", set.address);
+        let run =
+            format!("--cell doc --case update {SIZES} {FEW} --url '{url}' --output login{number}");
+        sandbox
+            .run(&run)
+            .expect(status, if status == 0 { "ops/s" } else { "authentication failed" });
+    }
+}
+
 #[test]
 fn a_run_that_would_harm_a_users_server_is_refused() {
     let (_engine, sandbox) = shared();
@@ -217,12 +248,14 @@ fn a_run_that_would_harm_a_users_server_is_refused() {
         |sizes: &str, words: &str| expect_refusal(&sandbox, &case("update", sizes), words);
     refused("--records 200000", "oplog of primary");
     refused("--records 3000000", "a full disk");
-    refused("--clients 150", "other clients would be turned away");
+    refused("--clients 300", "other clients would be turned away");
     let timed = case("read-update-50", "--duration 60s");
     expect_refusal(&sandbox, &timed, "oplog of primary");
     set.run(PRIMARY, MARKER, doc! { "profile": 2 });
     refused(FEW, "profiler");
     set.run(PRIMARY, MARKER, doc! { "profile": 0 });
+
+    logs_in_by_each_mechanism(&sandbox, &set);
 
     let _context = set.runtime.enter();
     let database = set.runtime.block_on(set.client(PRIMARY)).database(MARKER);

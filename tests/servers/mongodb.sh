@@ -16,6 +16,9 @@ certificate authority
 certificate server -CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE \
   -addext "subjectAltName=IP:$own"
 cat server.crt server.key >server.pem
+# With the server's organisation, it would be taken for a member.
+certificate holder -CA authority.crt -CAkey authority.key -addext basicConstraints=CA:FALSE -subj /CN=holder
+cat holder.crt holder.key >holder.pem
 echo "$1" >key
 
 for ((port = 7001; port <= 7000 + $2; port++)); do

@@ -43,8 +43,9 @@ impl OwnSet {
             assert_eq!(inspect("{{.State.Running}}"), "true", "{log}");
             log.matches("Waiting for connections").count() == members as usize
         });
-        let authority = docker(&["exec", &name, "cat", "authority.crt"]);
-        fs::write(sandbox.path("authority.crt"), authority).unwrap();
+        for file in ["authority.crt", "holder.pem"] {
+            fs::write(sandbox.path(file), docker(&["exec", &name, "cat", file])).unwrap();
+        }
 
         set.admin(PRIMARY, doc! { "replSetInitiate": set.configuration(1) });
         wait_for("the primary", || {

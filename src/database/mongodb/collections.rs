@@ -3,11 +3,9 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures_util::TryStreamExt;
-use mongodb::bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
+use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, doc, rawdoc};
 
 use super::connection::{MongoConnection, MongoServers, documents_in};
-use super::errors::plain;
 use super::observe::applied;
 use crate::database::Endpoints;
 use crate::workload::Store;
@@ -76,11 +74,9 @@ impl Collections {
         mut visit: impl FnMut(&RawDocument) -> Result<()>,
     ) -> Result<()> {
         let admin = self.caught_up(copy).await?;
-        let mut batches = admin.batches(rawdoc! { "find": namespace }).await?;
-        while let Some(batch) = batches.try_next().await.map_err(plain)? {
-            documents_in(&batch)?.try_for_each(|document| visit(document?))?;
-        }
-        Ok(())
+        let each =
+            |batch: RawDocumentBuf| documents_in(&batch)?.try_for_each(|document| visit(document?));
+        admin.batches(namespace, rawdoc! { "find": namespace }, each).await
     }
 
     /// Has every node write what it holds to its data files.

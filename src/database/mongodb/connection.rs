@@ -1,44 +1,42 @@
-//! Connections: a driver client each, with one working socket to one server.
-
-use std::time::Duration;
+//! Connections: one socket each, to one server, with no retries. It is closed when it is dropped.
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::StreamExt;
-use mongodb::bson::raw::cstr;
-use mongodb::bson::{Document, RawDocument, RawDocumentBuf, doc, rawdoc};
-use mongodb::event::EventHandler;
-use mongodb::event::sdam::SdamEvent;
-use mongodb::options::{
-    ClientOptions, Credential, DriverInfo, ServerAddress, ServerMonitoringMode,
-};
-use mongodb::raw_batch_cursor::{RawBatch, RawBatchCursor};
-use mongodb::{Client, Database};
+use bson::raw::cstr;
+use bson::{Document, RawDocument, RawDocumentBuf, doc, rawdoc};
 use serde_json::Value;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::net::UnixStream;
+use tokio::sync::{Mutex, OnceCell};
+use tokio::time::timeout;
 
-use super::errors::{has_number, numbered, plain};
-use super::url;
+use super::errors::{has_number, lost, refused};
+use super::login::{Login, introduce};
+use super::url::{self, Host, Options};
+use super::wire::{Wire, cursor};
 use crate::database::conventions::{operation_timeout, server_names};
+use crate::database::socket::{self, Socket};
 use crate::database::{Endpoints, is_weakened};
 
 /// The user and the database on our own nodes, and the database if `--url` names none.
 pub const OURS: &str = "dbassay";
-/// Longer than any case. A heartbeat that timed out would close the working socket.
-const HEARTBEAT: Duration = Duration::from_secs(7 * 24 * 3600);
+const HARNESS: &str = "harness";
+const NAMESPACE_NOT_FOUND: i32 = 26;
 /// CommandNotFound, as 7.0 answers; CommandNotSupported; SearchNotEnabled.
 const NO_SEARCH: [i32; 3] = [59, 115, 31082];
 
 /// The primary, then the followers that can be reached.
 pub struct MongoServers {
     pub names: Vec<String>,
-    options: ClientOptions,
+    options: Options,
     /// The hosts with the primary first. A URL may list them in any order.
-    ordered: OnceCell<Vec<ServerAddress>>,
+    ordered: OnceCell<Vec<Host>>,
     pub are_ours: bool,
 }
 
 pub struct MongoConnection {
-    database: Database,
+    wire: Mutex<Wire>,
+    database: String,
+    /// A follower answers only those who say so. A client must never be answered by one.
+    may_read_follower: bool,
     write_concern: RawDocumentBuf,
 }
 
@@ -46,11 +44,11 @@ impl MongoServers {
     pub fn at(endpoints: &Endpoints) -> Result<MongoServers> {
         let (options, ordered) = match endpoints {
             Endpoints::Nodes { slots, password, .. } => {
-                let mut options = ClientOptions::default();
-                options.hosts = slots.iter().map(|slot| slot.address.into()).collect();
-                options.credential = Some(credential(OURS, "admin", password));
-                let ordered = options.hosts.clone().into();
-                (options, ordered)
+                let hosts =
+                    slots.iter().map(|slot| (slot.address.ip().to_string(), slot.address.port()));
+                let hosts = Vec::from_iter(hosts);
+                let login = Some(Login::new(OURS, "admin", password));
+                (Options { hosts: hosts.clone(), login, ..Options::default() }, hosts.into())
             }
             Endpoints::Url(text) => (url::options(text)?, OnceCell::new()),
             Endpoints::Folder(_) => bail!("MongoDB is not embedded"),
@@ -62,42 +60,45 @@ impl MongoServers {
 
     /// Logs in with the key file, as the nodes do among themselves. That needs no user, and may do all.
     pub fn with_key(mut self, key: &str) -> MongoServers {
-        self.options.credential = Some(credential("__system", "local", key));
+        self.options.login = Some(Login::new("__system", "local", key));
         self
     }
 
     /// The name of one of our own nodes.
     pub fn name_of(&self, address: &str) -> Option<&String> {
-        let position = self.options.hosts.iter().position(|host| host.to_string() == address);
+        let position =
+            self.options.hosts.iter().position(|(host, port)| {
+                format!("{host}:{port}") == address.replace(['[', ']'], "")
+            });
         position.filter(|_| self.are_ours).map(|server| &self.names[server])
     }
 
     pub fn uses_tls(&self) -> bool {
-        matches!(self.options.tls, Some(mongodb::options::Tls::Enabled(_)))
+        self.options.tls.is_some()
     }
 
     /// A connection of the harness's own, which is not counted as a client.
     pub async fn admin(&self, server: usize) -> Result<MongoConnection> {
-        self.connect(server, "harness").await
+        self.connect(server, HARNESS).await
     }
 
-    /// The server lists the working socket, and no other, with `|mark` after its driver's name.
+    /// The server lists it with `|mark` after its driver's name.
     pub async fn connect(&self, server: usize, mark: &str) -> Result<MongoConnection> {
         let hosts = self.ordered.get_or_try_init(|| self.primary_first()).await?;
         let opened = self.open(&hosts[server], mark).await;
         opened.with_context(|| format!("cannot connect to {}", self.names[server]))
     }
 
-    async fn primary_first(&self) -> Result<Vec<ServerAddress>> {
+    async fn primary_first(&self) -> Result<Vec<Host>> {
         let mut hosts = self.options.hosts.clone();
         for (index, host) in self.options.hosts.iter().enumerate() {
-            let opened = self.open(host, "harness").await;
+            let opened = self.open(host, HARNESS).await;
             let opened =
                 opened.with_context(|| format!("cannot connect to host {} of --url", index + 1))?;
             let hello = opened.ask(doc! { "hello": 1 }).await?;
             ensure!(hello["msg"] != "isdbgrid", "--url names a mongos; name a mongod instead");
             ensure!(
-                self.options.repl_set_name.as_deref().is_none_or(|name| hello["setName"] == name),
+                self.options.replica_set.as_deref().is_none_or(|name| hello["setName"] == name),
                 "the server is not in the replica set that --url names"
             );
             if hello["isWritablePrimary"] == true {
@@ -108,44 +109,23 @@ impl MongoServers {
         bail!("no host of --url is the primary; name every member of the replica set")
     }
 
-    async fn open(&self, host: &ServerAddress, mark: &str) -> Result<MongoConnection> {
-        let mut options = self.options.clone();
-        options.hosts = vec![host.clone()];
-        options.direct_connection = Some(true);
-        options.repl_set_name = None;
-        options.app_name = Some(OURS.into());
-        options.max_pool_size = Some(1);
-        options.retry_reads = Some(false);
-        options.retry_writes = Some(false);
-        options.max_adaptive_retries = Some(0);
-        options.connect_timeout.get_or_insert(operation_timeout());
-        options.server_selection_timeout = Some(operation_timeout());
-        // The monitor cannot be switched off. This way it has one socket, and uses it once.
-        options.server_monitoring_mode = Some(ServerMonitoringMode::Poll);
-        options.heartbeat_freq = Some(HEARTBEAT);
-        let (tell, mut heartbeats) = mpsc::channel(1);
-        options.sdam_event_handler = Some(EventHandler::callback(move |event| match event {
-            SdamEvent::ServerHeartbeatSucceeded(_) => _ = tell.try_send(Ok(())),
-            SdamEvent::ServerHeartbeatFailed(failed) => _ = tell.try_send(Err(failed.failure)),
-            _ => {}
-        }));
-        let name = options.default_database.clone().filter(|name| name != "admin");
-
-        let client = Client::with_options(options).map_err(plain)?;
-        // The driver itself would try a refused connection again and again.
-        heartbeats.recv().await.context("the driver's monitor has ended")?.map_err(plain)?;
-        // The monitor has introduced itself by now, so only the working socket gets the mark.
-        client.append_metadata(DriverInfo::builder().name(mark).build()).map_err(plain)?;
-        let database = client.database(name.as_deref().unwrap_or(OURS));
-        let connection = MongoConnection { database, write_concern: write_concern() };
-        connection.ask(doc! { "ping": 1 }).await?;
-        Ok(connection)
+    async fn open(&self, (host, port): &Host, mark: &str) -> Result<MongoConnection> {
+        let Options { database, login, tls, connect_timeout, .. } = &self.options;
+        let opening = async {
+            let socket = match port {
+                0 => UnixStream::connect(host).await.map(|stream| Socket::new(Box::new(stream))),
+                _ => socket::open(host, *port, tls.clone()).await,
+            };
+            let mut wire = Wire::new(socket.map_err(lost)?);
+            introduce(&mut wire, mark, login.as_ref()).await.map(|()| wire)
+        };
+        Ok(MongoConnection {
+            wire: timeout(connect_timeout.unwrap_or(operation_timeout()), opening).await??.into(),
+            database: database.as_deref().filter(|name| *name != "admin").unwrap_or(OURS).into(),
+            may_read_follower: mark == HARNESS,
+            write_concern: write_concern(),
+        })
     }
-}
-
-fn credential(user: &str, source: &str, password: &str) -> Credential {
-    let [user, source, password] = [user, source, password].map(String::from);
-    Credential::builder().username(user).source(source).password(password).build()
 }
 
 /// It has no `wtimeout`: the run owns the deadlines.
@@ -174,40 +154,47 @@ impl MongoConnection {
 
     /// Runs a command in the `admin` database.
     pub async fn ask(&self, command: Document) -> Result<Value> {
-        let admin = self.database.client().database("admin");
-        let reply = admin.run_command(command).await.map_err(plain)?;
-        Ok(serde_json::to_value(acknowledged(reply)?)?)
+        json(&acknowledged(self.run_in("admin", (&command).try_into()?).await?)?)
     }
 
     /// The sizes of the oplog.
     pub async fn oplog(&self) -> Result<Value> {
         let pipeline = vec![doc! { "$collStats": { "storageStats": {} } }];
         let command = doc! { "aggregate": "oplog.rs", "pipeline": pipeline, "cursor": {} };
-        let local = self.database.client().database("local");
-        let reply = serde_json::to_value(local.run_command(command).await.map_err(plain)?)?;
+        let reply = json(&self.run_in("local", (&command).try_into()?).await?)?;
         Ok(reply["cursor"]["firstBatch"][0]["storageStats"].clone())
     }
 
     pub fn database(&self) -> &str {
-        self.database.name()
+        &self.database
     }
 
     pub fn write_concern(&self) -> Result<Document> {
         Ok(Document::try_from(self.write_concern.as_ref())?)
     }
 
-    pub async fn run(&self, command: RawDocumentBuf) -> Result<Document> {
-        self.database.run_raw_command(command).await.map_err(plain)
+    async fn run_in(&self, database: &str, mut command: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        if self.may_read_follower {
+            command.append(cstr!("$readPreference"), rawdoc! { "mode": "primaryPreferred" });
+        }
+        self.wire.lock().await.run(database, command).await
     }
 
-    pub async fn write(&self, mut command: RawDocumentBuf) -> Result<Document> {
+    pub async fn run(&self, command: RawDocumentBuf) -> Result<Value> {
+        json(&self.run_in(&self.database, command).await?)
+    }
+
+    pub async fn write(&self, mut command: RawDocumentBuf) -> Result<RawDocumentBuf> {
         command.append(cstr!("writeConcern"), &self.write_concern);
-        acknowledged(self.run(command).await?)
+        acknowledged(self.run_in(&self.database, command).await?)
     }
 
-    /// Servers before 7.0 call a missing collection an error, and the driver's own call does not.
+    /// Servers before 7.0 call a missing collection an error.
     pub async fn remove(&self, collection: &str) -> Result<()> {
-        self.database.collection::<Document>(collection).drop().await.map_err(plain)
+        match self.run_in(&self.database, rawdoc! { "drop": collection }).await {
+            Err(error) if has_number(&error, NAMESPACE_NOT_FOUND) => Ok(()),
+            reply => acknowledged(reply?).map(drop),
+        }
     }
 
     /// Asks for the search indexes of a collection that need not exist.
@@ -218,37 +205,54 @@ impl MongoConnection {
         }
     }
 
-    pub async fn batches(&self, command: RawDocumentBuf) -> Result<RawBatchCursor> {
-        self.database.run_raw_cursor_command(command).batch().await.map_err(plain)
+    /// Each reply to a `find`, until its cursor has ended.
+    pub async fn batches(
+        &self,
+        collection: &str,
+        mut command: RawDocumentBuf,
+        mut visit: impl FnMut(RawDocumentBuf) -> Result<()>,
+    ) -> Result<()> {
+        loop {
+            let batch = self.run_in(&self.database, command).await?;
+            let id = cursor(&batch)?.get_i64("id")?;
+            visit(batch)?;
+            if id == 0 {
+                return Ok(());
+            }
+            command = rawdoc! { "getMore": id, "collection": collection };
+        }
     }
 
     /// The whole answer to a `find` or an `aggregate`, which must come in one round trip.
-    pub async fn answer(&self, command: RawDocumentBuf) -> Result<RawBatch> {
-        let first = self.batches(command).await?.next().await;
-        let batch = first.context("the server sent no batch")?.map_err(plain)?;
-        let cursor = batch.as_raw_document().get_document("cursor")?;
-        ensure!(cursor.get_i64("id")? == 0, "the answer did not fit in one reply");
+    pub async fn answer(&self, command: RawDocumentBuf) -> Result<RawDocumentBuf> {
+        let batch = self.run_in(&self.database, command).await?;
+        ensure!(cursor(&batch)?.get_i64("id")? == 0, "the answer did not fit in one reply");
         Ok(batch)
     }
 }
 
-pub fn documents_in(batch: &RawBatch) -> Result<impl Iterator<Item = Result<&RawDocument>>> {
-    let all = batch.doc_slices().map_err(plain)?.into_iter();
-    Ok(all.map(|value| value?.as_document().context("a batch holds something else")))
+fn json(reply: &RawDocumentBuf) -> Result<Value> {
+    Ok(serde_json::to_value(Document::try_from(reply.as_ref())?)?)
+}
+
+pub fn documents_in(batch: &RawDocument) -> Result<impl Iterator<Item = Result<&RawDocument>>> {
+    let cursor = cursor(batch)?;
+    let all = cursor.get_array("firstBatch").or_else(|_| cursor.get_array("nextBatch"))?;
+    Ok(all.into_iter().map(|value| value?.as_document().context("a batch holds something else")))
 }
 
 /// A write that failed, or that has too few copies, still comes back with `ok: 1`.
-fn acknowledged(reply: Document) -> Result<Document> {
-    let refused = reply.get("writeErrors").and_then(|errors| errors.as_array()?.first());
-    match refused.or(reply.get("writeConcernError")) {
-        Some(error) => {
-            let error = error.as_document().cloned().unwrap_or_default();
-            let text = error.get_str("errmsg").unwrap_or("no reason was given");
-            let failure = numbered(error.get_i32("code").unwrap_or(0), text);
-            Err(failure).context("the write was not acknowledged")
-        }
-        None => Ok(reply),
-    }
+fn acknowledged(reply: RawDocumentBuf) -> Result<RawDocumentBuf> {
+    let first = |errors: bson::RawBsonRef<'_>| {
+        errors.as_array().and_then(|all| all.get_document(0).ok()).map(refused)
+    };
+    let failure = match (reply.get("writeErrors")?.and_then(first), reply.get("writeConcernError")?)
+    {
+        (Some(failure), _) => failure,
+        (None, Some(error)) => refused(error.as_document().unwrap_or(&rawdoc! {})),
+        (None, None) => return Ok(reply),
+    };
+    Err(failure.context("the write was not acknowledged"))
 }
 
 #[cfg(test)]
@@ -257,10 +261,10 @@ mod tests {
 
     #[test]
     fn a_reply_with_ok_is_not_enough() {
-        assert!(acknowledged(doc! { "ok": 1, "n": 1 }).is_ok());
+        assert!(acknowledged(rawdoc! { "ok": 1, "n": 1 }).is_ok());
         for reply in [
-            doc! { "ok": 1, "n": 1, "writeConcernError": { "code": 64, "errmsg": "the cause" } },
-            doc! { "ok": 1, "n": 0, "writeErrors": [{ "code": 11000, "errmsg": "the cause" }] },
+            rawdoc! { "ok": 1, "n": 1, "writeConcernError": { "code": 64, "errmsg": "the cause" } },
+            rawdoc! { "ok": 1, "n": 0, "writeErrors": [{ "code": 11000, "errmsg": "the cause" }] },
         ] {
             let error = acknowledged(reply).unwrap_err();
             assert!(format!("{error:#}").ends_with("the cause"));

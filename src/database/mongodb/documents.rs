@@ -1,7 +1,7 @@
 //! Documents as BSON.
 
 use anyhow::Result;
-use mongodb::bson::{RawDocumentBuf, rawdoc};
+use bson::{RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use super::connection::documents_in;

@@ -1,7 +1,9 @@
-//! Errors of the driver and of the server, each with a code that holds no free text.
+//! Errors of the connection and of the server, each with a code that holds no free text.
+
+use std::io;
 
 use anyhow::anyhow;
-use mongodb::error::{Error, ErrorKind};
+use bson::RawDocument;
 
 use crate::database::conventions::CodedError;
 
@@ -17,26 +19,23 @@ pub fn has_number(error: &anyhow::Error, number: i32) -> bool {
     failure.is_some_and(|failure| failure.code == numbered(number, "").code)
 }
 
-/// The driver's own text has the whole reply in hexadecimal.
-pub fn plain(error: Error) -> anyhow::Error {
-    let coded = |code: &str, text: String| CodedError { code: code.into(), text }.into();
-    match *error.kind {
-        ErrorKind::ServerSelection { .. } | ErrorKind::ConnectionPoolCleared { .. } => {
-            anyhow!("the connection was lost, or the server is not one that the driver can use")
-        }
-        ErrorKind::DnsResolve { .. } => anyhow!("the host's name cannot be resolved"),
-        ErrorKind::Io(error) if error.to_string().contains("not valid for name") => {
-            anyhow!("the server's certificate is not valid for the host's name")
-        }
-        ErrorKind::Io(error) if error.to_string().contains("UnknownIssuer") => {
-            anyhow!("the server's certificate has an unknown issuer; name that with tlsCAFile")
-        }
-        ErrorKind::Io(error) => coded(&format!("I/O error: {}", error.kind()), error.to_string()),
-        ErrorKind::Authentication { message, .. } => coded("authentication failed", message),
-        ErrorKind::Command(error) if error.code == UNAUTHORIZED => anyhow!(
+/// From a reply without `ok`, or from the part of one that tells of a failed write.
+pub fn refused(error: &RawDocument) -> anyhow::Error {
+    match error.get_i32("code").unwrap_or(0) {
+        UNAUTHORIZED => anyhow!(
             "not authorized; --url needs a user with the roles clusterMonitor and, on its database, readWrite"
         ),
-        ErrorKind::Command(error) => numbered(error.code, &error.message).into(),
-        kind => coded("an error of the driver", kind.to_string()),
+        number => numbered(number, error.get_str("errmsg").unwrap_or("no reason was given")).into(),
+    }
+}
+
+pub fn lost(error: io::Error) -> anyhow::Error {
+    let text = error.to_string();
+    if text.contains("not valid for name") {
+        anyhow!("the server's certificate is not valid for the host's name")
+    } else if text.contains("UnknownIssuer") {
+        anyhow!("the server's certificate has an unknown issuer; name that with tlsCAFile")
+    } else {
+        CodedError { code: format!("I/O error: {}", error.kind()), text }.into()
     }
 }

@@ -1,7 +1,7 @@
 //! A graph as a document for each vertex, traversed by `$graphLookup`.
 
 use anyhow::{Context, Result};
-use mongodb::bson::{RawArrayBuf, RawDocument, rawdoc};
+use bson::{RawArrayBuf, RawDocument, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::Storage;

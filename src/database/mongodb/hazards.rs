@@ -1,7 +1,7 @@
 //! What a run would damage on a MongoDB of the user's.
 
 use anyhow::Result;
-use mongodb::bson::{doc, rawdoc};
+use bson::{doc, rawdoc};
 use serde_json::{Value, json};
 
 use super::connection::{MongoConnection, MongoServers};
@@ -49,8 +49,7 @@ impl Footprint {
             let entries = alone.written_bytes.map_or(timed, |bytes| bytes / record);
             oplog = oplog.saturating_add(entries.saturating_mul(record + ENTRY_BYTES));
         }
-        // The driver has a monitor beside each connection.
-        let sockets = 2 * u64::from(demand.connections);
+        let sockets = u64::from(demand.connections);
         Ok(Footprint { sockets, stored: demand.stored_bytes.saturating_mul(DISK_PER_BYTE), oplog })
     }
 }
@@ -66,7 +65,7 @@ async fn facts(admin: &MongoConnection) -> Result<Value> {
         // A database that does not exist yet reports no filesystem.
         "disk": ask(doc! { "dbStats": 1 }).await,
         "oplog": admin.oplog().await.unwrap_or_default(),
-        "profiling": profiler.and_then(|level| level.get_i32("was").ok()),
+        "profiling": profiler.map(|mut level| level["was"].take()),
         "watchers": watchers(admin).await.unwrap_or(0),
     }))
 }
@@ -100,7 +99,7 @@ fn of_primary(facts: &Value, needs: &Footprint) -> Vec<String> {
     let free = number(&facts["status"]["connections"]["available"]);
     if let Some(free) = free.filter(|free| needs.sockets >= *free) {
         found.push(format!(
-            "the run needs {} connections, two for each client, and {free} are free, so other \
+            "the run needs {} connections, and {free} are free, so other \
              clients would be turned away; lower --clients, or raise maxIncomingConnections",
             needs.sockets
         ));

@@ -1,4 +1,4 @@
-//! MongoDB, through its official driver.
+//! MongoDB, by its wire protocol.
 
 mod collections;
 mod connection;
@@ -7,6 +7,7 @@ mod documents;
 mod errors;
 mod graphs;
 mod hazards;
+mod login;
 mod monitor;
 mod observe;
 mod plans;
@@ -17,6 +18,7 @@ mod series;
 mod streams;
 mod topology;
 mod url;
+mod wire;
 
 use anyhow::{Result, bail};
 use async_trait::async_trait;

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use async_trait::async_trait;
-use mongodb::bson::{doc, rawdoc};
+use bson::{doc, rawdoc};
 use serde_json::Value;
 
 use super::connection::{MongoConnection, MongoServers};
@@ -82,7 +82,6 @@ impl Monitor for MongoMonitor {
 
     async fn closing(&mut self) -> Result<Counters> {
         let stats = self.admin.run(rawdoc! { "collStats": self.collection.as_str() }).await?;
-        let stats = serde_json::to_value(stats)?;
         let bytes = ["size", "totalIndexSize"].map(|name| stats[name].as_f64());
         Ok(counters([(Counter::DataBytes, bytes.into_iter().sum())]))
     }

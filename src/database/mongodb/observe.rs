@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, ensure};
-use mongodb::bson::doc;
+use bson::doc;
 use serde_json::{Value, json};
 
 use super::connection::{MongoConnection, MongoServers};

@@ -1,7 +1,7 @@
 //! How the server answers a query.
 
 use anyhow::{Context, Result};
-use mongodb::bson::{RawDocumentBuf, rawdoc};
+use bson::{RawDocumentBuf, rawdoc};
 use serde_json::Value;
 
 use super::collections::Collections;
@@ -10,7 +10,7 @@ use crate::model::QueryPlan;
 impl Collections {
     pub async fn plan_of(&self, command: RawDocumentBuf) -> Result<Option<QueryPlan>> {
         let explain = rawdoc! { "explain": command, "verbosity": "queryPlanner" };
-        plan(&serde_json::to_value(self.0.admin(0).await?.run(explain).await?)?).map(Some)
+        plan(&self.0.admin(0).await?.run(explain).await?).map(Some)
     }
 }
 

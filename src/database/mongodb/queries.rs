@@ -1,7 +1,7 @@
 //! Queries: `find` through a compound or a text index, and an aggregation pipeline.
 
 use anyhow::Result;
-use mongodb::bson::{RawDocument, RawDocumentBuf, rawdoc};
+use bson::{RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::{QueryPlan, Storage};

@@ -1,8 +1,8 @@
 //! A record as BSON, with its id as `_id`. It is written and read as bytes, with no tree between.
 
 use anyhow::{Context, Result, ensure};
-use mongodb::bson::raw::cstr;
-use mongodb::bson::{RawDocument, RawDocumentBuf};
+use bson::raw::cstr;
+use bson::{RawDocument, RawDocumentBuf};
 
 use crate::workload::Fields;
 
@@ -47,7 +47,7 @@ pub fn decode(record: &RawDocument) -> Result<Fields<'_>> {
 
 #[cfg(test)]
 mod tests {
-    use mongodb::bson::rawdoc;
+    use bson::rawdoc;
 
     use super::*;
 

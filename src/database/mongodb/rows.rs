@@ -1,14 +1,12 @@
 //! Records as BSON with the key as `_id`, and a compound index for each query.
 
 use anyhow::{Context, Result};
-use futures_util::TryStreamExt;
-use mongodb::bson::raw::{CString, cstr};
-use mongodb::bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
+use bson::raw::{CString, cstr};
+use bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use super::connection::documents_in;
 use super::convert::{to_bson, to_json, with_members};
-use super::errors::plain;
 use crate::model::{QueryPlan, Storage};
 use crate::workload::rows::*;
 
@@ -99,8 +97,12 @@ impl MongoRowClient {
         if let Some(field) = field {
             find.append(cstr!("projection"), with(rawdoc! {}, &[field.into()], 1)?);
         }
-        let batches = self.client.connection.batches(find).await?;
-        let batches: Vec<_> = batches.try_collect().await.map_err(plain)?;
+        let mut batches = Vec::new();
+        let keep = |batch| {
+            batches.push(batch);
+            Ok(())
+        };
+        self.client.connection.batches(&self.client.collection, find, keep).await?;
         Ok(Box::new(move || {
             let mut found = Vec::new();
             for batch in &batches {

@@ -1,7 +1,7 @@
 //! Time series in a time-series collection.
 
 use anyhow::Result;
-use mongodb::bson::{DateTime, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
+use bson::{DateTime, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use crate::model::{QueryPlan, Storage};

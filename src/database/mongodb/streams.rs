@@ -1,8 +1,8 @@
 //! Streams as one collection, whose key refuses a revision that is taken.
 
 use anyhow::Result;
-use mongodb::bson::spec::BinarySubtype;
-use mongodb::bson::{Binary, RawDocument, RawDocumentBuf, rawdoc};
+use bson::spec::BinarySubtype;
+use bson::{Binary, RawDocument, RawDocumentBuf, rawdoc};
 
 use super::collections::{Collections, MongoClient};
 use super::errors::has_number;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail, ensure};
 use async_trait::async_trait;
-use mongodb::bson::{Document, doc};
+use bson::{Document, doc};
 
 use super::MongoDb;
 use super::connection::{MongoConnection, MongoServers, OURS};

@@ -1,19 +1,26 @@
 //! `--url`: a connection string, without the options that would change what is measured.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use futures_util::FutureExt;
-use mongodb::options::{ClientOptions, Tls};
+use rustls::ClientConfig;
+
+use super::login::{Login, SHA_1, SHA_256, X509};
+use crate::database::tls::{Roots, client_config};
+use crate::database::url::{HostList, decoded};
 
 const FORM: &str = "mongodb://USER:PASSWORD@HOST:PORT[,HOST:PORT…]/DATABASE";
+const DEFAULT_PORT: u16 = 27017;
 const LARGEST_PEM: u64 = 1 << 20;
 
 /// Each with the values that it may have, if not any.
 const OPTIONS: [(&str, &[&str]); 19] = [
     ("authSource", &[]),
-    ("authMechanism", &["SCRAM-SHA-256", "SCRAM-SHA-1", "MONGODB-X509"]),
+    ("authMechanism", &[SHA_256, SHA_1, X509]),
     ("replicaSet", &[]),
     ("tls", &["true", "false"]),
     ("ssl", &["true", "false"]),
@@ -35,23 +42,38 @@ const OPTIONS: [(&str, &[&str]); 19] = [
     ("maxPoolSize", &["1"]),
 ];
 
-pub fn options(url: &str) -> Result<ClientOptions> {
+/// A name and a port, or the path of a Unix socket.
+pub type Host = (String, u16);
+type Given = BTreeMap<&'static str, String>;
+
+#[derive(Default)]
+pub struct Options {
+    pub hosts: Vec<Host>,
+    pub database: Option<String>,
+    pub login: Option<Login>,
+    pub replica_set: Option<String>,
+    pub tls: Option<Arc<ClientConfig>>,
+    pub connect_timeout: Option<Duration>,
+}
+
+pub fn options(url: &str) -> Result<Options> {
     let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
     match scheme.to_lowercase().as_str() {
         "mongodb" => {}
         "mongodb+srv" => bail!("--url cannot be mongodb+srv; list the members as in {FORM}"),
         _ => bail!("--url must look like {FORM}"),
     }
-    let query = rest.split_once('?').unwrap_or_default().1;
-    query.split('&').filter(|pair| !pair.is_empty()).try_for_each(check_option)?;
-    // Only a mongodb+srv URL would have to wait.
-    let parsed = ClientOptions::parse(format!("mongodb://{rest}")).into_future().now_or_never();
-    let options = parsed.and_then(Result::ok).with_context(|| {
-        format!(
-            "--url is not a valid connection string. It must look like {FORM}, with any of \
+    let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
+    let pairs =
+        query.split('&').filter(|pair| !pair.is_empty()).map(option).collect::<Result<Vec<_>>>()?;
+    let given = Given::from_iter(pairs.iter().cloned());
+    let options =
+        parse(rest, &given).filter(|_| given.len() == pairs.len()).with_context(|| {
+            format!(
+                "--url is not a valid connection string. It must look like {FORM}, with any of \
              : / ? # [ ] @ % in the user and password percent-encoded, and options that agree"
-        )
-    })?;
+            )
+        })?;
 
     let hosts = &options.hosts;
     ensure!(
@@ -59,21 +81,80 @@ pub fn options(url: &str) -> Result<ClientOptions> {
         "--url names a host twice"
     );
     ensure!(
-        !matches!(options.default_database.as_deref(), Some("local" | "config")),
+        !matches!(options.database.as_deref(), Some("local" | "config")),
         "--url names one of the server's own databases; choose another"
     );
-    if let Some(Tls::Enabled(tls)) = &options.tls {
-        for (option, path) in
-            [("tlsCAFile", &tls.ca_file_path), ("tlsCertificateKeyFile", &tls.cert_key_file_path)]
-        {
-            let checked = path.as_deref().map(check_pem).transpose();
-            checked.with_context(|| format!("cannot use the {option} of --url"))?;
-        }
-    }
-    Ok(options)
+    Ok(Options { tls: tls(&given)?, ..options })
 }
 
-fn check_option(pair: &str) -> Result<()> {
+fn parse(rest: &str, given: &Given) -> Option<Options> {
+    let HostList { login, hosts, database } = HostList::split(rest).ok()?;
+    let database = Some(decoded(database).ok()?).filter(|name| !name.is_empty());
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let mechanism = given.get("authMechanism").cloned();
+    let login = match (user, password, mechanism.as_deref()) {
+        ("", "", None) => None,
+        ("", _, None | Some(SHA_1 | SHA_256)) => return None,
+        _ => {
+            let source =
+                given.get("authSource").or(database.as_ref()).map_or("admin", String::as_str);
+            Some(Login {
+                mechanism,
+                ..Login::new(&decoded(user).ok()?, source, &decoded(password).ok()?)
+            })
+        }
+    };
+    let milliseconds = given.get("connectTimeoutMS").map(|text| text.parse()).transpose().ok()?;
+    Some(Options {
+        hosts: hosts.split(',').map(host).collect::<Option<_>>()?,
+        database,
+        login,
+        replica_set: given.get("replicaSet").cloned(),
+        tls: None,
+        connect_timeout: milliseconds.filter(|ms| *ms > 0).map(Duration::from_millis),
+    })
+}
+
+fn host(text: &str) -> Option<Host> {
+    if text.ends_with(".sock") {
+        return Some((decoded(text).ok()?, 0));
+    }
+    let (name, port) = match text.strip_prefix('[') {
+        Some(ipv6) => {
+            ipv6.split_once(']').map(|(name, port)| (name, port.trim_start_matches(':')))?
+        }
+        None => text.split_once(':').unwrap_or((text, "")),
+    };
+    let port =
+        if port.is_empty() { DEFAULT_PORT } else { port.parse().ok().filter(|port| *port > 0)? };
+    (!name.is_empty()).then(|| (name.to_lowercase(), port))
+}
+
+/// Any option of TLS switches it on.
+fn tls(given: &Given) -> Result<Option<Arc<ClientConfig>>> {
+    let is = |name, value| given.get(name).is_some_and(|found| found == value);
+    let is_off = is("tls", "false") || is("ssl", "false");
+    let is_on = is("tls", "true")
+        || is("ssl", "true")
+        || given.keys().any(|name| name.starts_with("tls") && *name != "tls");
+    ensure!(!(is_on && is_off), "the options of --url both ask for TLS and switch it off");
+    if !is_on {
+        return Ok(None);
+    }
+    let file = |option| {
+        let path = given.get(option).map(Path::new);
+        path.map(check_pem)
+            .transpose()
+            .with_context(|| format!("cannot use the {option} of --url"))?;
+        anyhow::Ok(path)
+    };
+    let roots = file("tlsCAFile")?.map_or_else(|| Ok(Roots::built_in()), Roots::of_file)?;
+    let checks = !is("tlsInsecure", "true") && !is("tlsAllowInvalidCertificates", "true");
+    let identity = file("tlsCertificateKeyFile")?.map(|both| [both; 2]);
+    Ok(Some(client_config(checks.then_some(roots), checks, identity)?.into()))
+}
+
+fn option(pair: &str) -> Result<(&'static str, String)> {
     let (key, value) = pair.split_once('=').unwrap_or((pair, ""));
     let Some((name, values)) = OPTIONS.iter().find(|(name, _)| name.eq_ignore_ascii_case(key))
     else {
@@ -87,10 +168,10 @@ fn check_option(pair: &str) -> Result<()> {
         "{name} in --url can only be {}; change it or leave it out",
         values.join(" or ")
     );
-    Ok(())
+    Ok((name, decoded(value)?))
 }
 
-/// The driver passes over what it cannot read, and then blames the server's certificate.
+/// A PEM reader passes over what it cannot read, and the server's certificate is then blamed.
 fn check_pem(path: &Path) -> Result<()> {
     let about = fs::metadata(path)?;
     ensure!(about.is_file() && about.len() <= LARGEST_PEM, "it is not a file of at most 1 MiB");
@@ -110,7 +191,7 @@ mod tests {
     use crate::database::url::assert_refused;
 
     fn refusal(url: &str) -> String {
-        format!("{:#}", options(url).expect_err(url))
+        format!("{:#}", options(url).err().expect(url))
     }
 
     #[test]
@@ -118,9 +199,12 @@ mod tests {
         let url =
             " MongoDB://u:a%40b@one:1,[::1]/shop?AuthSource=admin&w=majority&retrywrites=false ";
         let options = options(url).unwrap();
-        let login = options.credential.unwrap();
-        assert_eq!((options.hosts.len(), options.default_database.unwrap()), (2, "shop".into()));
-        assert_eq!((login.password, login.source), (Some("a@b".into()), Some("admin".into())));
+        let login = options.login.unwrap();
+        assert_eq!(options.hosts, [("one".into(), 1), ("::1".into(), 27017)]);
+        assert_eq!(
+            [options.database.unwrap(), login.password, login.source],
+            ["shop", "a@b", "admin"]
+        );
     }
 
     #[test]
@@ -140,6 +224,9 @@ mod tests {
             ("mongodb://h/?W=1", "w in --url can only be majority"),
             ("mongodb://h/?journal=false", "can only be true"),
             ("mongodb://h/?readPreference=secondary", "can only be primary"),
+            ("mongodb://h/?appName=a&APPNAME=hunter2", "not a valid"),
+            ("mongodb://:hunter2@h", "not a valid"),
+            ("mongodb://h/?tls=false&tlsInsecure=true", "switch it off"),
             ("mongodb://h/?wtimeoutMS=1", "does not take"),
             ("mongodb://h/?tlsCAFile=hunter2", "cannot use the tlsCAFile"),
         ];
@@ -147,7 +234,7 @@ mod tests {
     }
 
     #[test]
-    fn a_certificate_file_that_the_driver_would_misread_is_refused() {
+    fn a_certificate_file_that_would_be_misread_is_refused() {
         let file = tempfile::NamedTempFile::new().unwrap();
         let url = format!("mongodb://h/?tlsCAFile={}", file.path().display());
         for (text, cause) in [
@@ -158,7 +245,11 @@ mod tests {
             fs::write(&file, text).unwrap();
             assert!(refusal(&url).contains(cause), "{cause}");
         }
-        fs::write(&file, "\r\n-----BEGIN CERTIFICATE-----\r\n").unwrap();
+        fs::write(
+            &file,
+            "\r\n-----BEGIN CERTIFICATE-----\r\nAAAA\r\n-----END CERTIFICATE-----\r\n",
+        )
+        .unwrap();
         assert!(options(&url).is_ok());
     }
 }

@@ -1,16 +1,8 @@
 //! libpq's `sslmode`, `sslrootcert`, `sslcert` and `sslkey` on rustls.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
-use rustls::client::{verify_server_cert_signed_by_trust_anchor, verify_server_name};
-use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
-use rustls::server::ParsedCertificate;
-use rustls::{DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use anyhow::{Result, anyhow, ensure};
 use tokio::net::UnixStream;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres::error::SqlState;
@@ -19,7 +11,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::handover::{Lent, Upgrade};
 use super::url::{Keywords, ssl_mode, uses_system_roots};
-use crate::database::socket::{Stream, tcp, tls_builder};
+use crate::database::socket::{Stream, tcp};
+use crate::database::tls::{Roots, client_config};
 
 const OLD_CERTIFICATE: &str = "certificate is of X.509 version 1, and only version 3 can be used; \
     issue it again with an extension, such as subjectAltName";
@@ -103,102 +96,17 @@ fn rustls_for(keywords: &Keywords) -> Result<MakeRustlsConnect> {
         keywords.get(key).map(PathBuf::from).or_else(usual).filter(|_| mode != "disable")
     };
     let roots = match file("sslrootcert", "root.crt") {
-        _ if uses_system_roots(keywords) => Some(rustls_native_certs::load_native_certs().certs),
-        Some(path) => Some(certificates(&path)?),
-        None => None,
+        _ if uses_system_roots(keywords) => Some(Roots::of_system()),
+        path => path.as_deref().map(Roots::of_file).transpose()?,
     };
     ensure!(
         roots.is_some() || !mode.starts_with("verify"),
         "sslmode={mode} needs sslrootcert: a file of certificates, or `system`"
     );
-    let roots = roots.map(|certificates| {
-        let mut store = RootCertStore::empty();
-        store.add_parsable_certificates(certificates.iter().cloned());
-        (certificates, store)
-    });
-
-    let builder = tls_builder()?;
-    let verifier = CertificateVerifier {
-        roots,
-        checks_name: mode == "verify-full",
-        algorithms: builder.crypto_provider().signature_verification_algorithms,
-    };
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(verifier));
-    let config = match file("sslcert", "postgresql.crt") {
-        Some(certificate) => {
-            let key = file("sslkey", "postgresql.key").context("sslcert needs sslkey")?;
-            let key = PrivateKeyDer::from_pem_file(&key)
-                .with_context(|| format!("cannot read {}", key.display()))?;
-            builder.with_client_auth_cert(certificates(&certificate)?, key)?
-        }
-        None => builder.with_no_client_auth(),
-    };
-    Ok(MakeRustlsConnect::new(config))
-}
-
-fn certificates(path: &std::path::Path) -> Result<Vec<CertificateDer<'static>>> {
-    let all = CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
-    let all = all.with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(!all.is_empty(), "{} holds no PEM certificate", path.display());
-    Ok(all)
-}
-
-/// As in libpq, the chain is checked whenever there are roots, and the name only on request.
-#[derive(Debug)]
-struct CertificateVerifier {
-    roots: Option<(Vec<CertificateDer<'static>>, RootCertStore)>,
-    checks_name: bool,
-    algorithms: WebPkiSupportedAlgorithms,
-}
-
-impl ServerCertVerifier for CertificateVerifier {
-    fn verify_server_cert(
-        &self,
-        certificate: &CertificateDer,
-        chain: &[CertificateDer],
-        name: &ServerName,
-        _ocsp: &[u8],
-        now: UnixTime,
-    ) -> Result<ServerCertVerified, Error> {
-        if let Some((trusted, roots)) = &self.roots {
-            // A self-signed certificate is often its own root, which rustls would not accept.
-            let is_root = trusted.iter().any(|root| root == certificate);
-            let certificate = ParsedCertificate::try_from(certificate)?;
-            if !is_root {
-                verify_server_cert_signed_by_trust_anchor(
-                    &certificate,
-                    roots,
-                    chain,
-                    now,
-                    self.algorithms.all,
-                )?;
-            }
-            if self.checks_name {
-                verify_server_name(&certificate, name)?;
-            }
-        }
-        Ok(ServerCertVerified::assertion())
-    }
-
-    fn verify_tls12_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls12_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn verify_tls13_signature(
-        &self,
-        message: &[u8],
-        certificate: &CertificateDer,
-        signature: &DigitallySignedStruct,
-    ) -> Result<HandshakeSignatureValid, Error> {
-        verify_tls13_signature(message, certificate, signature, &self.algorithms)
-    }
-
-    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
-        self.algorithms.supported_schemes()
-    }
+    let certificate = file("sslcert", "postgresql.crt");
+    let key = file("sslkey", "postgresql.key");
+    ensure!(certificate.is_none() || key.is_some(), "sslcert needs sslkey");
+    let identity = certificate.as_deref().zip(key.as_deref()).map(Into::into);
+    // As in libpq, the chain is checked whenever there are roots, and the name only on request.
+    client_config(roots, mode == "verify-full", identity).map(MakeRustlsConnect::new)
 }

@@ -15,8 +15,9 @@ use tokio::time::timeout;
 use super::errors::{Full, explained};
 use super::url;
 use super::wire::Wire;
-use crate::database::Endpoints;
 use crate::database::conventions::{operation_timeout, server_names};
+use crate::database::tls::{Roots, client_config};
+use crate::database::{Endpoints, socket};
 
 /// The primary, then the replicas that can be reached.
 pub struct RedisServers {
@@ -52,6 +53,15 @@ impl RedisServers {
         found.map(|server| self.names[server].as_str())
     }
 
+    fn address(&self, server: usize) -> Result<(&str, u16)> {
+        match self.hosts[server].addr() {
+            ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
+                Ok((host, *port))
+            }
+            _ => bail!("only TCP is supported"),
+        }
+    }
+
     pub fn uses_tls(&self) -> bool {
         matches!(self.hosts[0].addr(), ConnectionAddr::TcpTls { .. })
     }
@@ -63,11 +73,13 @@ impl RedisServers {
 
     pub async fn connect(&self, server: usize, label: &str) -> Result<RedisConnection> {
         let name = &self.names[server];
-        let host = &self.hosts[server];
-        let login = host.redis_settings();
+        let login = self.hosts[server].redis_settings();
         let connecting = async {
+            let (address, port) = self.address(server)?;
+            let tls = self.uses_tls().then(|| client_config(Some(Roots::of_system()), true, None));
+            let socket = socket::open(address, port, tls.transpose()?.map(Into::into)).await;
             let mut connection =
-                RedisConnection(Wire::connect(host.addr()).await.map_err(explained)?);
+                RedisConnection(Wire::new(socket.map_err(|error| explained(error.into()))?));
             if let Some(password) = login.password() {
                 connection.ask::<()>(cmd("AUTH").arg(login.username()).arg(password)).await?;
             }
@@ -88,14 +100,10 @@ impl RedisServers {
 
     /// A full server says so unasked and hangs up, and does so before any TLS.
     async fn is_full(&self, server: usize) -> bool {
-        let (ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. }) =
-            self.hosts[server].addr()
-        else {
-            return false;
-        };
+        let Ok(address) = self.address(server) else { return false };
         let mut said = Vec::new();
         let listen = async {
-            let socket = TcpStream::connect((host.as_str(), *port)).await?;
+            let socket = TcpStream::connect(address).await?;
             socket.take(100).read_to_end(&mut said).await
         };
         let _ = timeout(Duration::from_secs(1), listen).await;

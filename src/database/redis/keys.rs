@@ -162,6 +162,9 @@ pub async fn remove_library(admin: &mut RedisConnection, name: &str) -> Result<(
 impl RedisWriter {
     /// Sends commands, and behind them the wait, if there is one. Returns the last one's answer.
     pub async fn write(&mut self, commands: &[&Cmd]) -> Result<Value> {
+        if let ([command], []) = (commands, &self.wait[..]) {
+            return self.connection.send(command).await;
+        }
         let all = commands.iter().copied().chain(&self.wait);
         self.awaited.confirmed(self.connection.send_all(all).await?)
     }

@@ -1,15 +1,9 @@
 //! The driver's commands and values, on a socket in the client's own task. It speaks RESP2.
 
-use std::io;
-use std::sync::Arc;
-
 use bytes::{Buf, BufMut, BytesMut};
-use redis::{Arg, Cmd, ConnectionAddr, ErrorKind, RedisResult, Value};
-use rustls::RootCertStore;
-use rustls::pki_types::ServerName;
-use tokio_rustls::TlsConnector;
+use redis::{Arg, Cmd, ErrorKind, RedisResult, Value};
 
-use crate::database::socket::{Socket, Stream, tcp, tls_builder};
+use crate::database::socket::Socket;
 
 /// No command has answers that nest so deeply.
 const DEEPEST: usize = 32;
@@ -23,20 +17,8 @@ pub struct Wire {
 }
 
 impl Wire {
-    pub async fn connect(address: &ConnectionAddr) -> RedisResult<Wire> {
-        let stream: Box<dyn Stream> = match address {
-            ConnectionAddr::Tcp(host, port) => Box::new(tcp(host, *port).await?),
-            ConnectionAddr::TcpTls { host, port, .. } => {
-                let name = ServerName::try_from(host.clone()).map_err(io::Error::other)?;
-                Box::new(tls()?.connect(name, tcp(host, *port).await?).await?)
-            }
-            _ => return Err((ErrorKind::InvalidClientConfig, "only TCP is supported").into()),
-        };
-        Ok(Wire::new(stream))
-    }
-
-    fn new(stream: Box<dyn Stream>) -> Wire {
-        Wire { socket: Socket::new(stream), unanswered: 0, open: Vec::new() }
+    pub fn new(socket: Socket) -> Wire {
+        Wire { socket, unanswered: 0, open: Vec::new() }
     }
 
     /// It goes out when an answer is next awaited.
@@ -124,13 +106,6 @@ fn malformed() -> redis::RedisError {
     (ErrorKind::Parse, "the answer is not what Redis would send").into()
 }
 
-fn tls() -> io::Result<TlsConnector> {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = tls_builder().map_err(io::Error::other)?;
-    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
-}
-
 #[cfg(test)]
 mod tests {
     use tokio::io::AsyncWriteExt;
@@ -140,7 +115,7 @@ mod tests {
     /// The answer to the second of two commands, from bytes that arrive one by one.
     async fn second(sent: &'static [u8]) -> RedisResult<Value> {
         let (near, mut far) = tokio::io::duplex(1);
-        let mut wire = Wire::new(Box::new(near));
+        let mut wire = Wire::new(Socket::new(Box::new(near)));
         wire.unanswered = 2;
         tokio::spawn(async move { far.write_all(sent).await });
         wire.answer(0).await
