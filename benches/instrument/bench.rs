@@ -80,24 +80,37 @@ impl Bench {
     fn command(&self, cpus: &str, arguments: &str) -> Command {
         let _ = fs::remove_dir_all(self.path("run"));
         // The smoke profile spares the 5 s of warm-up, which the peers do not get either.
-        let all =
-            format!("--cell doc/rf1 --profile smoke --repetitions 1 --output run {arguments}");
+        let all = format!("--profile smoke --output run {arguments}");
         let mut command = self.on(cpus, &self.program, &all);
         command.env("XDG_CONFIG_HOME", self.path("config"));
         command
     }
 
-    /// One qualified case. Its CPU time is the whole process's during the measured phase.
+    /// The file of one qualified case on one node.
+    pub fn result(
+        &self,
+        cpus: &str,
+        [target, family, case]: [&str; 3],
+        arguments: &str,
+    ) -> Result<Value> {
+        output(&mut self.command(
+            cpus,
+            &format!("--target {target} --cell {family} --case {case} {arguments}"),
+        ))?;
+        let file = fs::read(self.path(&format!("run/{target}/{family}-rf1/{case}.json")))?;
+        Ok(serde_json::from_slice(&file)?)
+    }
+
+    /// One repetition on documents. Its CPU time is the whole process's during the measured phase.
     pub fn dbassay(&self, cpus: &str, target: &str, case: &str, arguments: &str) -> Result<Sample> {
-        output(&mut self.command(cpus, &format!("--target {target} --case {case} {arguments}")))?;
-        let file = fs::read(self.path(&format!("run/{target}/doc-rf1/{case}.json")))?;
-        let result: Value = serde_json::from_slice(&file)?;
+        let result =
+            self.result(cpus, [target, "doc", case], &format!("--repetitions 1 {arguments}"))?;
         let number = |at: &str| result.pointer(at).and_then(Value::as_f64).context(at.to_owned());
         Ok(Sample {
             cpu_us: 1e6 * number("/repetitions/0/clients/runner_cpu_seconds")?
                 / number("/summary/acknowledged")?,
             per_second: number("/summary/per_second/mean")?,
-            p50_us: number("/summary/latency_us/p50")?,
+            p50_us: Some(number("/summary/latency_us/p50")?),
         })
     }
 
@@ -106,7 +119,7 @@ impl Bench {
     pub fn leave_records(&self, target: &str, url: &str) -> Result<String> {
         let size = self.size;
         let arguments = format!(
-            "--target {target} --url {url} --case random-read --records {size} --operations 100000000"
+            "--target {target} --url {url} --cell doc --case random-read --records {size} --operations 100000000"
         );
         let mut command = self.command(&self.cpus[0], &arguments);
         let mut run = Started(command.stderr(Stdio::piped()).spawn()?, Signal::KILL);

@@ -1,9 +1,11 @@
 //! What dbassay costs beside pgbench and valkey-benchmark, and on its own. See docs/instrument.md.
 
+mod bare;
 mod bench;
 mod null;
 mod pairs;
 mod postgres;
+mod servers;
 mod valkey;
 
 use std::path::PathBuf;
@@ -35,6 +37,8 @@ enum Part {
     Postgres,
     Valkey,
     Null,
+    Adapters,
+    Sampling,
 }
 
 fn main() -> Result<()> {
@@ -45,10 +49,12 @@ fn main() -> Result<()> {
     }
     let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
     let bench = Bench::new(&options)?;
-    println!("Medians of {} interleaved pairs, and of their ratios with the range.", options.pairs);
+    println!("Medians of {} rounds, and of their ratios with the range.", options.pairs);
     parts.iter().try_for_each(|part| match part {
         Part::Postgres => postgres::compare(&bench),
         Part::Valkey => valkey::compare(&bench),
         Part::Null => null::compare(&bench),
+        Part::Adapters => servers::adapters(&bench),
+        Part::Sampling => servers::sampling(&bench),
     })
 }

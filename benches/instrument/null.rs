@@ -14,6 +14,6 @@ pub fn compare(bench: &Bench) -> Result<()> {
     pairs::compare(
         "null, 95% reads, 16 clients",
         bench.pairs,
-        [("two cores", &two), ("one core", &one)],
+        &[("one core", &one), ("two cores", &two)],
     )
 }

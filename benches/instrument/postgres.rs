@@ -4,10 +4,14 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
+use bytes::{BufMut, BytesMut};
+use postgres_protocol::IsNull;
+use postgres_protocol::message::frontend;
 use rustix::process::{Signal, geteuid};
 
+use crate::bare::{self, Protocol};
 use crate::bench::{Bench, Started, free_port, output, timed};
-use crate::pairs::{self, Sample, median};
+use crate::pairs::{self, Sample, Side, median};
 
 const NOBODY: u32 = 65534;
 /// With no flush, checkpoint or vacuum, a shared disk's noise stays out of the ratios.
@@ -63,9 +67,9 @@ pub fn compare(bench: &Bench) -> Result<()> {
                 format!("--records {records} --operations {operations} --clients {clients}");
             bench.dbassay(client, "postgres", case, &format!("--url {url} {sizes}"))
         };
-        let theirs = || {
-            // dbassay always meets a table that was just loaded and is not yet in the server's
-            // buffers, so pgbench gets one too.
+        // dbassay always meets a table that was just loaded and is not yet in the server's
+        // buffers, so the others get one too.
+        let on_table = |measure: &dyn Fn() -> Result<Sample>| {
             let prepare = match records {
                 0 => fresh.clone(),
                 _ => format!(
@@ -74,6 +78,10 @@ pub fn compare(bench: &Bench) -> Result<()> {
                 ),
             };
             output(&mut psql(&prepare))?;
+            let sample = measure();
+            output(&mut psql("DROP SCHEMA peer CASCADE")).and(sample)
+        };
+        let pgbench = || {
             let (text, cpu_us) = timed(operations, |operations| {
                 // The short run that times the start-up has a log of its own.
                 let log = if operations > 16 { "log" } else { "start" };
@@ -86,13 +94,59 @@ pub fn compare(bench: &Bench) -> Result<()> {
                 command.args(["-D", &format!("body={body}")]);
                 command
             })?;
-            output(&mut psql("DROP SCHEMA peer CASCADE"))?;
             let tps = text.split("tps = ").nth(1).and_then(|rest| rest.split(' ').next());
-            Ok(Sample { cpu_us, per_second: tps.context("no tps")?.parse()?, p50_us: p50(bench)? })
+            Ok(Sample {
+                cpu_us,
+                per_second: tps.context("no tps")?.parse()?,
+                p50_us: Some(p50(bench)?),
+            })
         };
-        pairs::compare(title, bench.pairs, [("dbassay", &ours), ("pgbench", &theirs)])?;
+        let floor = || bare(bench, port, (records == 0).then_some(&body), clients, operations);
+        let sides: [Side; 3] = [
+            ("pgbench", &|| on_table(&pgbench)),
+            ("dbassay", &ours),
+            ("bare loop", &|| on_table(&floor)),
+        ];
+        pairs::compare(title, bench.pairs, &sides)?;
     }
     Ok(())
+}
+
+/// Inserts if there is a body, and otherwise reads.
+fn bare(
+    bench: &Bench,
+    port: u16,
+    body: Option<&String>,
+    clients: u64,
+    operations: u64,
+) -> Result<Sample> {
+    let (sql, beginning): (_, &[u8]) = match body {
+        Some(_) => ("INSERT INTO peer.documents VALUES ($1, $2)", b"2\0\0\0\x04C"),
+        None => ("SELECT body FROM peer.documents WHERE id = $1", b"2\0\0\0\x04D"),
+    };
+    let [mut login, mut prepare] = Default::default();
+    frontend::startup_message([("user", "bench"), ("database", "postgres")], &mut login)?;
+    frontend::parse("s", sql, [], &mut prepare)?;
+    frontend::sync(&mut prepare);
+    // In binary, `jsonb` is its text after a version byte.
+    let jsonb = body.map(|text| format!("\x01{text}").into_bytes());
+    let size = bench.size;
+    let request = |random: u64, out: &mut BytesMut| {
+        let id = if body.is_some() { random } else { 1 + (random >> 20) % size }.to_be_bytes();
+        let values = [&id[..]].into_iter().chain(jsonb.as_deref());
+        let put = |value: &[u8], out: &mut BytesMut| {
+            out.put_slice(value);
+            Ok(IsNull::No)
+        };
+        // Neither can fail with these names and values.
+        let _ = frontend::bind("", "s", [1], values, put, [1], out);
+        let _ = frontend::execute("", 0, out);
+        frontend::sync(out);
+    };
+    let greetings = vec![login, prepare];
+    let protocol =
+        Protocol { port, greetings, request: &request, beginning, ending: b"Z\0\0\0\x05I" };
+    bare::run(&bench.cpus[0], &protocol, clients, operations)
 }
 
 /// From the sampled log, which is then removed.

@@ -1,11 +1,14 @@
 //! Against `valkey-benchmark`.
 
 use anyhow::{Context, Result};
+use bytes::BytesMut;
 use rustix::process::Signal;
 
+use crate::bare::{self, Protocol};
 use crate::bench::{Bench, Started, free_port, output, timed};
 use crate::pairs::{self, Sample};
 
+const RANDOM: &str = "__rand_int__";
 /// The peer's random keys have twelve digits and start at 0.
 const RENAME: &str = "for id = 1, tonumber(ARGV[2]) do \
     redis.call('RENAME', ARGV[1] .. ':' .. id, string.format('%s:%012d', ARGV[1], id - 1)) end";
@@ -29,7 +32,7 @@ pub fn compare(bench: &Bench) -> Result<()> {
     let namespace = bench.leave_records("valkey", &url)?;
     let body = output(&mut ask(&["GET", &format!("{namespace}:1")]))?;
     output(&mut ask(&["EVAL", RENAME, "0", &namespace, &size.to_string()]))?;
-    let key = format!("{namespace}:__rand_int__");
+    let key = format!("{namespace}:{RANDOM}");
 
     for (title, case, request) in [
         ("Valkey GET, 16 clients", "random-read", &["GET", &key][..]),
@@ -50,9 +53,35 @@ pub fn compare(bench: &Bench) -> Result<()> {
                 let field = text.trim().rsplit(',').nth(place).context("no figures")?;
                 anyhow::Ok(field.trim_matches('"').parse::<f64>()?)
             };
-            Ok(Sample { cpu_us, per_second: figure(6)?, p50_us: figure(3)? * 1e3 })
+            Ok(Sample { cpu_us, per_second: figure(6)?, p50_us: Some(figure(3)? * 1e3) })
         };
-        pairs::compare(title, bench.pairs, [("dbassay", &ours), ("valkey-benchmark", &theirs)])?;
+        let packed = redis::Cmd::new().arg(request).get_packed_command();
+        let digits = packed
+            .windows(RANDOM.len())
+            .position(|bytes| bytes == RANDOM.as_bytes())
+            .context("no key")?;
+        let with_key = |random: u64, out: &mut BytesMut| {
+            out.extend_from_slice(&packed);
+            let mut id = (random >> 20) % size;
+            for digit in out[digits..][..RANDOM.len()].iter_mut().rev() {
+                *digit = b'0' + (id % 10) as u8;
+                id /= 10;
+            }
+        };
+        let beginning: &[u8] = if case == "update" { b"+OK" } else { b"$1024" };
+        let protocol = Protocol {
+            port,
+            greetings: Vec::new(),
+            request: &with_key,
+            beginning,
+            ending: b"\r\n",
+        };
+        let floor = || bare::run(client, &protocol, 16, size);
+        pairs::compare(
+            title,
+            bench.pairs,
+            &[("valkey-benchmark", &theirs), ("dbassay", &ours), ("bare loop", &floor)],
+        )?;
     }
     Ok(())
 }
