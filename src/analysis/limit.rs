@@ -22,6 +22,7 @@ impl Cause {
 impl Entry<'_> {
     /// That of most of its repetitions. After a search, that of the rates that did not hold.
     pub fn cause(&self) -> Option<Cause> {
+        self.total.as_ref()?;
         let of_case = self.result().search.iter();
         let searches = of_case.chain(self.repetitions().filter_map(|round| round.search.as_ref()));
         let trials = Vec::from_iter(searches.filter_map(telling_trial));

@@ -6,7 +6,7 @@ use crate::model::{Family, Load, Parameters};
 use crate::workload::shape;
 
 /// The harness's own connections, beside the clients'.
-const OWN_CONNECTIONS: u32 = 2;
+const OWN_CONNECTIONS: u32 = 3;
 
 /// Of some cases of one family. Sizes are those of the records, before a server's overhead.
 pub struct Demand<'a> {

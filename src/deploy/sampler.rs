@@ -10,7 +10,7 @@ use anyhow::Result;
 use tokio::time::{sleep, timeout};
 
 use super::deployed::Deployed;
-use super::watch::runner_memory;
+use super::watch::{runner_memory, thin};
 use crate::database::Monitor;
 use crate::model::{Counter, Counters, MemorySample, NodeUse, Parameters, Repetition, Sample};
 use crate::runtime::device_flushes;
@@ -93,10 +93,7 @@ impl<'a> Sampler<'a> {
             if now >= due {
                 // One that fails is left out.
                 let _ = self.sample(Instant::now() >= self.memory_due).await;
-                if self.samples.len() == most {
-                    self.samples = self.samples.drain(..).skip(1).step_by(2).collect();
-                    step *= 2;
-                }
+                thin(&mut self.samples, most, &mut step);
                 due = (due + step).max(self.started.elapsed() + step / 2);
             }
         }

@@ -50,14 +50,37 @@ pub async fn keep_samples(deployed: &Deployed<'_>, samples: &mut Vec<Sample>) ->
             let seconds = started.elapsed().as_secs_f64();
             samples.push(Sample { seconds, nodes, counters: Counters::new() });
         }
-        if samples.len() == MOST_SAMPLES {
-            *samples = samples.drain(..).step_by(2).collect();
-            pause *= 2;
-        }
+        thin(samples, MOST_SAMPLES, &mut pause);
         sleep(pause).await;
+    }
+}
+
+/// At `most`, keeps every other sample and doubles the pause between two.
+pub fn thin<T>(samples: &mut Vec<T>, most: usize, pause: &mut Duration) {
+    if samples.len() == most {
+        *samples = samples.drain(..).skip(1).step_by(2).collect();
+        *pause *= 2;
     }
 }
 
 pub fn runner_memory(name: &str) -> Option<u64> {
     field("/proc/self/status", name)?.parse().ok().map(|kib: u64| kib * 1024)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_day_of_samples_stays_few_and_evenly_spaced() {
+        let mut samples = Vec::new();
+        let mut pause = Duration::from_secs(1);
+        let mut now = 0;
+        while now < 86_400 {
+            now += pause.as_secs();
+            samples.push(now);
+            thin(&mut samples, 100, &mut pause);
+        }
+        assert_eq!(samples, Vec::from_iter((1..=85).map(|step| step * 1024)));
+    }
 }

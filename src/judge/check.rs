@@ -8,6 +8,7 @@ use super::conclude::{disqualify, qualify};
 use super::facts::{check_outcomes, check_phases, check_times};
 use super::figures::derive_figures;
 use super::guarantee::check_guarantees;
+use super::limit::name_limits;
 use super::power_cut::check_planned_control;
 use super::search::holds;
 use crate::model::*;
@@ -50,6 +51,7 @@ pub fn check_case(
     }
 
     let mut derived = stated.clone();
+    record.inspect(|record| name_limits(record, &mut derived));
     if stated.status == Status::Qualified {
         let record = record.context("its cell has no sound cell.json");
         record

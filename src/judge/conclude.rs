@@ -7,7 +7,6 @@ use anyhow::{Context, Result, ensure};
 use super::flags::flags;
 use super::gate::withhold_figures;
 use super::guarantee::may_replicate;
-use super::limit::name_limits;
 use super::power_cut::{check_copies, check_flushes};
 use super::records::record_counts;
 use super::repetition::{check_lag, check_repetition};
@@ -16,7 +15,7 @@ use super::session::check_step;
 use super::summary::summarise;
 use crate::model::{CaseResult, CellRecord, Flag, Mode, Status};
 
-/// Gives a measured case its summary, record counts, flags and limits, or says why it does not qualify.
+/// Gives a measured case its summary, record counts and flags, or says why it does not qualify.
 /// `earlier` are the cases before it in its cell.
 pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResult]) -> Result<()> {
     let planned = result.parameters.repetitions as usize;
@@ -70,7 +69,6 @@ pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResu
     result.summary = has_figures.then(|| summarise(&result.repetitions)).transpose()?;
     result.records = record_counts(result);
     result.flags = flags(record, result);
-    name_limits(Some(record), result);
     result.status = Status::Qualified;
     result.reason = None;
     Ok(())
@@ -89,7 +87,6 @@ fn qualify_searches(
     result.summary = Some(summarise(&result.repetitions)?);
     result.records = None;
     result.flags = flags.into_iter().collect();
-    name_limits(Some(record), result);
     result.status = Status::Qualified;
     result.reason = None;
     Ok(())
@@ -99,7 +96,6 @@ fn qualify_searches(
 pub fn disqualify(result: &mut CaseResult, is_tuned: bool, status: Status, reason: &str) {
     withhold_figures(result);
     result.summary = None;
-    name_limits(None, result);
     result.flags = is_tuned.then_some(Flag::Tuned).into_iter().collect();
     result.status = status;
     result.reason = Some(reason.into());

@@ -25,7 +25,7 @@ pub use conclude::{check_replication, disqualify, qualify};
 pub use figures::{derive_figures, is_sustained};
 pub use gate::withhold_timings;
 pub use guarantee::{flushes_each_write, guarantees, synchronous_standbys};
-pub use limit::server_cpus;
+pub use limit::{name_limits, server_cpus};
 pub use plan::{check_plan, check_versus, is_prescribed};
 pub use power_cut::{check_copies, check_flushes};
 pub use records::{check_readback, writes};

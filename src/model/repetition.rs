@@ -64,7 +64,7 @@ pub struct Repetition {
     /// The same as it went, with the server's own counters. The last is of the whole phase.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub activity: Vec<Sample>,
-    /// Set in a qualified case, where there is `activity`.
+    /// Set where there is `activity`.
     #[serde(default)]
     pub limit: Option<Limit>,
     /// The primary's content before measuring.

@@ -277,6 +277,7 @@ impl<'a> CellRun<'a> {
         date(&mut result.started_at);
         let before = result.repetitions.len();
         let measured = case::measure(deployed, &self.record, shared, turn, result).await;
+        judge::name_limits(&self.record, result);
         let is_whole = result.repetitions.len() == result.parameters.repetitions as usize;
         // What a fault did to the servers is no news.
         let is_fault = result.parameters.fault().is_some();

@@ -18,7 +18,8 @@ const RUNS: [&str; 5] = [
     "--cell session --operations 10",
 ];
 /// Every field that is, or lies within, one of these is derived.
-const DERIVED: [&str; 18] = [
+const DERIVED: [&str; 19] = [
+    "limit",
     "turn",
     "not_applicable",
     "status",

@@ -8,6 +8,7 @@ mod rivals;
 mod agreement;
 mod bounds;
 mod cancel;
+mod capacity;
 mod cohort;
 mod compare;
 mod derived;

@@ -115,7 +115,9 @@ fn a_search_keeps_every_trial_and_cannot_claim_more_than_held() {
     let ceiling = failed.map(|trial| trial["rate"].as_u64().unwrap()).min().unwrap();
     assert!(found < ceiling && ceiling * 10 <= found * 11, "{found} {ceiling}");
     sandbox.run("verify out").expect(0, "Verified");
-    sandbox.run("report out --output site").expect(0, "");
+    let answer =
+        format!("{} a second keep p99 under 500 ms; beyond that, the limit is", found % 1000);
+    sandbox.run("report out --output site").expect(0, "sqlite: up to").expect(0, &answer);
     expect_refused(
         &sandbox,
         "find-rate.json",

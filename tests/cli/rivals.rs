@@ -51,6 +51,8 @@ pub fn as_optimised(json: &mut Value) {
     for repetition in json["repetitions"].as_array_mut().unwrap() {
         repetition["clients"]["busiest_thread_cpu_seconds"] = json!(0.0);
         repetition["clients"]["lost"] = Value::Null;
+        repetition["activity"] = json!([]);
+        repetition["limit"] = Value::Null;
     }
 }
 

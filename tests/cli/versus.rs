@@ -158,14 +158,16 @@ fn rates_searches_and_several_cells_go_in_rounds_too() {
     sandbox.run("verify rate").expect(0, "4 qualified");
 
     let search = "--case random-read --find-rate 300ms --rate 4000 --duration 50ms";
-    sandbox.run(&format!("{TWO} {search} --repetitions 2 --output search")).expect(0, "sqlite");
+    sandbox
+        .run(&format!("{TWO} {search} --repetitions 2 --output search"))
+        .expect(0, "a second keep p99 under 300 ms");
     let searches = each(&sandbox, "search/other/doc-rf1/random-read.json", "search");
     assert!(searches.len() == 2 && searches.iter().all(|search| search["rate"].is_u64()));
     let compared =
         sandbox.run("compare search search --target sqlite,other --p99-threshold 5 --json");
     let case = &parsed(&compared.expect(3, "no ratio of p99s").stdout)["cases"][0];
     assert!(case["interval"][1].as_f64().unwrap() >= 1.0999 * case["ratio"].as_f64().unwrap());
-    sandbox.run("report search --output site").expect(0, "as fast as sqlite");
+    sandbox.run("report search --output site").expect(0, "the capacity of sqlite");
     forge(&sandbox.path("search"), "random-read.json", |case| {
         case["repetitions"][1]["search"]["trials"].as_array_mut().unwrap().remove(0);
     });

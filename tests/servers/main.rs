@@ -33,6 +33,7 @@ mod harm;
 mod helixdb;
 mod images;
 mod leaks;
+mod limits;
 mod loads;
 mod lost_time;
 mod mongodb;

@@ -1,5 +1,8 @@
 //! What limited a repetition, from its samples. It says `unknown` before it guesses.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::BTreeMap;
 
 use super::records::writes;
@@ -17,19 +20,17 @@ struct Seen<'a> {
     record: &'a CellRecord,
     work: &'a Parameters,
     done: &'a Repetition,
+    /// The last sample.
     whole: &'a Sample,
-    seconds: f64,
 }
 
-/// Gives every repetition and every trial its limit. Without its cell's `record`, takes them away.
-pub fn name_limits(record: Option<&CellRecord>, result: &mut CaseResult) {
+/// Gives every repetition and every trial its limit.
+pub fn name_limits(record: &CellRecord, result: &mut CaseResult) {
     let rules = Inventory::of_method(result.method_version);
     let work = &result.parameters;
     let name = |done: &mut Repetition| {
-        done.limit = record.and_then(|record| {
-            let whole = done.activity.last()?;
-            Some(Seen { rules, record, work, done, whole, seconds: done.seconds.measure? }.limit())
-        });
+        done.limit =
+            done.activity.last().map(|whole| Seen { rules, record, work, done, whole }.limit());
     };
     result.repetitions.iter_mut().for_each(name);
     let of_rounds = result.repetitions.iter_mut().flat_map(|round| &mut round.search);
@@ -59,7 +60,7 @@ fn in_flight(done: &Repetition) -> Option<f64> {
 
 impl Seen<'_> {
     fn limit(&self) -> Limit {
-        if self.seconds < self.rules.limit.least_seconds {
+        if self.whole.seconds < self.rules.limit.least_seconds {
             return Limit { kind: LimitKind::Unknown, evidence: None, shares: BTreeMap::new() };
         }
         let shares = self.shares();
@@ -94,7 +95,7 @@ impl Seen<'_> {
             (LimitKind::Replication, Share::Replication, waits(Share::Replication)),
             (LimitKind::Flush, Share::Flush, waits(Share::Flush)),
             (LimitKind::ServerCpu, Share::Running, reaches(Share::Running, rules.running_share)),
-            (LimitKind::Client, Share::ClientStarved, client::is_starved(self.done, flags)),
+            (LimitKind::Client, Share::ClientStarved, shares.contains_key(&Share::ClientStarved)),
         ];
         match all.into_iter().find(|(.., holds)| *holds) {
             Some((kind, share, _)) => (kind, Some(share)),
@@ -105,11 +106,12 @@ impl Seen<'_> {
     }
 
     fn shares(&self) -> BTreeMap<Share, f64> {
-        let of_time = |seconds: Option<f64>| Some(seconds? / self.seconds);
+        let of_time = |seconds: Option<f64>| Some(seconds? / self.whole.seconds);
         let of_client = of_time(client::busy_seconds(self.done)).filter(|_| !self.is_embedded());
+        let is_starved = client::is_starved(self.done, &self.rules.flags);
         let mut all = vec![
             (Share::ClientCpu, of_client),
-            (Share::ClientStarved, of_time(client::lost_seconds(self.done))),
+            (Share::ClientStarved, of_time(client::lost_seconds(self.done)).filter(|_| is_starved)),
             (Share::ServerCpu, self.server_cpu()),
         ];
         if let Some(in_flight) = in_flight(self.done) {
@@ -124,7 +126,7 @@ impl Seen<'_> {
             let samples = self.whole.counter(Counter::WaitSamples);
             let is_enough = samples
                 .is_none_or(|count| count * in_flight >= self.rules.limit.least_observations);
-            let seconds = self.whole.counter(Counter::WaitSampled).unwrap_or(self.seconds);
+            let seconds = self.whole.counter(Counter::WaitSampled).unwrap_or(self.whole.seconds);
             for (counter, share) in WAITS.into_iter().filter(|_| is_enough) {
                 all.push((
                     share,
@@ -144,7 +146,7 @@ impl Seen<'_> {
         if self.is_embedded() {
             // It works in the client's threads.
             let cpus = server_cpus(self.record).min(self.done.clients.threads?.into());
-            return Some(self.done.clients.cpu_seconds? / self.seconds / cpus);
+            return Some(self.done.clients.cpu_seconds? / self.whole.seconds / cpus);
         }
         let of_nodes = match &self.record.hosts[..] {
             [] => self.nodes_busy().map(|busy| busy / server_cpus(self.record)),
@@ -153,7 +155,7 @@ impl Seen<'_> {
                 let each = self.whole.nodes.iter().zip(hosts);
                 let each = each
                     .filter_map(|(node, host)| Some(node.cpu_seconds? / host.logical_cpus? as f64));
-                each.reduce(f64::max).map(|seconds| seconds / self.seconds)
+                each.reduce(f64::max).map(|seconds| seconds / self.whole.seconds)
             }
         };
         let own =
@@ -192,11 +194,11 @@ impl Seen<'_> {
 
     /// In CPUs.
     fn nodes_busy(&self) -> Option<f64> {
-        Some(self.whole.of_nodes(|node| node.cpu_seconds)? / self.seconds)
+        Some(self.whole.of_nodes(|node| node.cpu_seconds)? / self.whole.seconds)
     }
 
     fn own_busy(&self) -> Option<f64> {
-        Some(self.whole.counter(Counter::Cpu)? / self.seconds)
+        Some(self.whole.counter(Counter::Cpu)? / self.whole.seconds)
     }
 
     /// A server also calls it a read when the kernel's cache has the page.
