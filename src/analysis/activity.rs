@@ -91,8 +91,8 @@ pub fn share_of(record: &CellRecord, done: &Repetition, share: Share) -> Vec<[f6
                 sample.of_nodes(|node| node.cpu_seconds).map(|cpu| cpu / server_cpus(record));
             of_nodes.or_else(|| Some(sample.counter(Counter::Cpu)? / done.counter(Counter::Cpus)?))
         }
-        Share::Flush if done.counter(Counter::Flushing).is_some() => {
-            sample.counter(Counter::Flushing)
+        Share::Flush if done.counter(Counter::FlushWait).is_none() => {
+            sample.counter(Counter::Flushing).or(sample.counter(Counter::FlushingForWrites))
         }
         _ => Some(sample.counter(wait?)? / clients),
     };

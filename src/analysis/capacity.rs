@@ -3,7 +3,10 @@
 use super::difference::grouped;
 use super::entry::Entry;
 use super::limit::Cause;
-use crate::model::Status;
+use crate::model::{LimitKind, Status};
+
+/// Throughput has levelled off where more clients add less than this.
+pub const LEVEL: f64 = 0.1;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Along {
@@ -17,9 +20,9 @@ pub struct Capacity<'a> {
     /// Their name, without the part that varies. It may be empty.
     pub name: String,
     pub along: Along,
-    /// Without one, the question is where the throughput peaks.
+    /// Without one, the question is where the throughput levels off.
     pub p99_us: Option<u64>,
-    /// The highest load that holds with all below it, or the peak.
+    /// The highest load that holds with all below it, or the first that is level.
     pub held: Option<Point>,
     /// The next that was tried.
     pub beyond: Option<Point>,
@@ -117,14 +120,19 @@ fn of_sweep<'a>(mut entries: Vec<&'a Entry<'a>>) -> Option<Capacity<'a>> {
             .take_while(|at| !at.is_unsustained && at.p99_us.is_some() && at.p99_us <= p99_us)
             .count(),
         None if along == Along::Clients && points.len() > 1 => {
-            let rate = |at: &usize| points[*at].per_second.unwrap_or(0.0);
-            1 + (0..points.len()).max_by(|a, b| rate(a).total_cmp(&rate(b)))?
+            let most = points.iter().filter_map(|at| at.per_second).fold(0.0, f64::max);
+            1 + points.iter().position(|at| at.per_second >= Some(most / (1.0 + LEVEL)))?
         }
         None => return None,
     };
     // The first load beyond whose limit is known, or else the last that was measured up to there.
     let cause = |at: usize| Some((entries[at].cause()?, Some(points[at].load)));
     let nearest = if p99_us.is_some() { holding } else { holding - 1 };
+    let is_level =
+        p99_us.is_none() && points.get(holding).is_some_and(|at| at.per_second.is_some());
+    // Where more clients were seen to add nothing, it is not for want of clients.
+    let tells = |(found, _): &(Cause, _)| !(is_level && found.limit.kind == LimitKind::RoundTrip);
+    let cause = |at| cause(at).filter(tells);
     let known = (nearest..points.len()).filter_map(cause).find(|(cause, _)| cause.is_known());
     Some(Capacity {
         entry: first,
@@ -133,7 +141,7 @@ fn of_sweep<'a>(mut entries: Vec<&'a Entry<'a>>) -> Option<Capacity<'a>> {
         p99_us,
         held: holding.checked_sub(1).map(|at| points[at]),
         beyond: points.get(holding).copied(),
-        cause: known.or_else(|| (0..points.len().min(nearest + 1)).rev().find_map(cause)),
+        cause: known.or_else(|| cause(nearest.min(points.len() - 1))),
     })
 }
 

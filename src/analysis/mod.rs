@@ -22,7 +22,7 @@ mod stopping;
 pub use activity::{Background, Cache, moments, rates, share_of};
 pub use answer::Answer;
 pub use build::{build_differences, command_for};
-pub use capacity::{Along, Capacity, Point, capacities};
+pub use capacity::{Along, Capacity, LEVEL, Point, capacities};
 pub use cohort::aggregate;
 pub use comparison::{Bound, Comparison, Verdict};
 pub use contest::{Contest, Standing, contests, wins};

@@ -1,17 +1,19 @@
 //! A socket that the client's own task reads and writes.
 //!
 //! A driver keeps its socket in another task, behind two channels. With one request outstanding
-//! that buys nothing, and costs a fifth of the client's time.
+//! that buys nothing, and costs CPU time.
 
 use std::future::poll_fn;
 use std::io::{self, ErrorKind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
 use rustls::ClientConfig;
 use rustls::pki_types::ServerName;
+use socket2::{SockRef, TcpKeepalive};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
@@ -19,6 +21,8 @@ use tokio_util::io::poll_read_buf;
 
 /// With less room, an answer could take a second read.
 const READ_BYTES: usize = 16 << 10;
+/// A gateway may forget a connection that is silent for minutes, as during an index build.
+const KEEPALIVE: Duration = Duration::from_secs(120);
 
 /// With or without TLS.
 pub trait Stream: AsyncRead + AsyncWrite + Unpin + Send {}
@@ -36,6 +40,7 @@ pub struct Socket {
 pub async fn tcp(host: &str, port: u16) -> io::Result<TcpStream> {
     let stream = TcpStream::connect((host, port)).await?;
     stream.set_nodelay(true)?;
+    SockRef::from(&stream).set_tcp_keepalive(&TcpKeepalive::new().with_time(KEEPALIVE))?;
     Ok(stream)
 }
 

@@ -19,6 +19,7 @@ use rustls::{ClientConfig, DigitallySignedStruct, Error, RootCertStore, Signatur
 pub struct Roots {
     certificates: Vec<CertificateDer<'static>>,
     store: RootCertStore,
+    takes_itself: bool,
 }
 
 impl Roots {
@@ -34,6 +35,7 @@ impl Roots {
     pub fn built_in() -> Roots {
         Roots {
             certificates: Vec::new(),
+            takes_itself: false,
             store: RootCertStore { roots: webpki_roots::TLS_SERVER_ROOTS.into() },
         }
     }
@@ -41,7 +43,12 @@ impl Roots {
     fn new(certificates: Vec<CertificateDer<'static>>) -> Roots {
         let mut store = RootCertStore::empty();
         store.add_parsable_certificates(certificates.iter().cloned());
-        Roots { certificates, store }
+        Roots { certificates, store, takes_itself: false }
+    }
+
+    /// Also takes a server whose certificate is one of these, as libpq does and rustls would not.
+    pub fn or_themselves(self) -> Roots {
+        Roots { takes_itself: true, ..self }
     }
 }
 
@@ -91,9 +98,8 @@ impl ServerCertVerifier for CertificateVerifier {
         _ocsp: &[u8],
         now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
-        if let Some(Roots { certificates: trusted, store: roots }) = &self.roots {
-            // A self-signed certificate is often its own root, which rustls would not accept.
-            let is_root = trusted.iter().any(|root| root == certificate);
+        if let Some(Roots { certificates, store: roots, takes_itself }) = &self.roots {
+            let is_root = *takes_itself && certificates.contains(certificate);
             let certificate = ParsedCertificate::try_from(certificate)?;
             if !is_root {
                 verify_server_cert_signed_by_trust_anchor(

@@ -31,6 +31,8 @@ pub struct Sampler<'a> {
     deployed: &'a Deployed<'a>,
     work: &'a Parameters,
     monitor: Option<Box<dyn Monitor>>,
+    refuses_counters: bool,
+    refuses_waits: bool,
     started: Instant,
     nodes_before: Option<Vec<NodeUse>>,
     counters_before: Counters,
@@ -40,8 +42,14 @@ pub struct Sampler<'a> {
     samples: Vec<(Sample, Option<u64>)>,
 }
 
-async fn answer<T>(asked: impl Future<Output = Result<T>>) -> Option<T> {
-    timeout(ANSWER_TIMEOUT, asked).await.ok()?.ok()
+/// A question that was refused is not put again, since a server may log each refusal.
+async fn answer<T>(asked: impl Future<Output = Result<T>>, is_refused: &mut bool) -> Option<T> {
+    if *is_refused {
+        return None;
+    }
+    let answer = timeout(ANSWER_TIMEOUT, asked).await.ok()?;
+    *is_refused = answer.is_err();
+    answer.ok()
 }
 
 impl<'a> Sampler<'a> {
@@ -55,7 +63,9 @@ impl<'a> Sampler<'a> {
         Sampler {
             deployed,
             work,
-            monitor: answer(monitor).await.flatten(),
+            monitor: answer(monitor, &mut false).await.flatten(),
+            refuses_counters: false,
+            refuses_waits: false,
             started: Instant::now(),
             nodes_before: None,
             counters_before: Counters::new(),
@@ -124,13 +134,16 @@ impl<'a> Sampler<'a> {
         let Some((monitor, last)) = self.monitor.as_mut().zip(record.activity.last_mut()) else {
             return;
         };
-        let totals = answer(monitor.closing()).await.unwrap_or_default();
+        let totals =
+            answer(monitor.closing(), &mut self.refuses_counters).await.unwrap_or_default();
         last.counters.extend(grown(&self.counters_before, totals));
     }
 
     async fn sample_waits(&mut self, since_last: Duration) {
         let Some(monitor) = &mut self.monitor else { return };
-        let Some(clients) = answer(monitor.waits()).await.filter(|all| !all.is_empty()) else {
+        let Some(clients) =
+            answer(monitor.waits(), &mut self.refuses_waits).await.filter(|all| !all.is_empty())
+        else {
             return;
         };
         let seconds = since_last.as_secs_f64();
@@ -160,7 +173,9 @@ impl<'a> Sampler<'a> {
 
     async fn totals(&mut self) -> Counters {
         let mut all = match &mut self.monitor {
-            Some(monitor) => answer(monitor.counters()).await.unwrap_or_default(),
+            Some(monitor) => {
+                answer(monitor.counters(), &mut self.refuses_counters).await.unwrap_or_default()
+            }
             None => Counters::new(),
         };
         let flushes =

@@ -13,8 +13,11 @@ const REPLACING: [&str; 2] = ["update", "read-modify-write"];
 
 /// A script may write, whatever it is called.
 pub fn writes(repetition: &Repetition, parameters: &Parameters) -> bool {
-    let mut kinds = ADDING.iter().chain(&DELETING).chain(&REPLACING);
-    parameters.scripts.is_some() || kinds.any(|kind| repetition.operations.contains_key(*kind))
+    parameters.scripts.is_some() || repetition.operations.keys().any(|kind| is_write(kind))
+}
+
+pub fn is_write(kind: &str) -> bool {
+    ADDING.iter().chain(&DELETING).chain(&REPLACING).any(|write| *write == kind)
 }
 
 pub fn check_readback(readback: &Readback) -> Result<()> {

@@ -25,8 +25,10 @@ vocabulary! {
         /// Where waits are sampled: how often, and the time that those samples stand for.
         WaitSamples = "wait-samples",
         WaitSampled = "wait-sampled-seconds",
-        /// For how long the one thread that flushes the log for all clients did so.
+        /// For how long the one thread that serves all requests flushed the log.
         Flushing = "flushing-seconds",
+        /// The same of a thread for which only writes wait.
+        FlushingForWrites = "flushing-for-writes-seconds",
         /// By the server's own count, and the CPUs among which it can spread that.
         Cpu = "cpu-seconds",
         Cpus = "cpus",

@@ -2,7 +2,7 @@
 
 use super::table::{count, microseconds};
 use super::words::{self, bytes, counted, distinct, joined, listed};
-use crate::analysis::{Along, Background, Cache, Capacity, Cause, Entry, Point};
+use crate::analysis::{Along, Background, Cache, Capacity, Cause, Entry, LEVEL, Point};
 use crate::model::{LimitKind, Mode, Share};
 
 /// A wait below this share is not worth a word.
@@ -65,18 +65,20 @@ pub fn cause(entry: &Entry, Cause { limit, rivals, .. }: &Cause, at: Option<Stri
         }
         (_, Some(seen)) => format!("{seen} of the time"),
     };
-    format!(
-        "the limit is {name} ({}{evidence})",
-        at.map(|load| format!("at {load}, ")).unwrap_or_default()
-    )
+    // A rate that is kept up is its own limit on throughput.
+    let on = if at.is_none() && is_kept_up(entry) { " on latency" } else { "" };
+    let at = at.map(|load| format!("at {load}, ")).unwrap_or_default();
+    format!("the limit{on} is {name} ({at}{evidence})")
+}
+
+fn is_kept_up(entry: &Entry) -> bool {
+    entry.is_judged_by_p99() && entry.open.as_ref().is_some_and(|open| open.sustained)
 }
 
 /// Of a case on its own. A search has its capacity instead.
 pub fn limit(entry: &Entry) -> Option<String> {
     let found = entry.cause().filter(|_| !entry.result().parameters.is_search())?;
-    let is_kept_up = entry.open.as_ref().is_some_and(|open| open.sustained);
-    // A rate that is kept up needs no limit.
-    let tells = found.is_known() || !found.limit.shares.is_empty() && !is_kept_up;
+    let tells = found.is_known() || !found.limit.shares.is_empty() && !is_kept_up(entry);
     tells.then(|| cause(entry, &found, None))
 }
 
@@ -85,8 +87,18 @@ fn reach(Capacity { along, p99_us, held, beyond, .. }: &Capacity) -> String {
     let rate = |at: &Point| at.per_second.map(words::rate).unwrap_or_default();
     let Some(limit) = p99_us.map(round_microseconds) else {
         let at = held.unwrap_or_default();
-        let how = if beyond.is_some() { "peaks at" } else { "is highest at the last count tried," };
-        return format!("throughput {how} {} a second with {}", rate(&at), load(*along, at.load));
+        let clients = load(*along, at.load);
+        return match beyond.and_then(|next| next.per_second) {
+            Some(_) => format!(
+                "throughput levels off with {clients}, at {} a second: more add under {}",
+                rate(&at),
+                percent(LEVEL)
+            ),
+            None => format!(
+                "throughput is highest with {clients}, the most that have a figure, at {} a second",
+                rate(&at)
+            ),
+        };
     };
     let Some(held) = held else {
         let first = beyond.unwrap_or_default();
@@ -201,6 +213,8 @@ pub fn background(
     }
     Some(match has_written {
         true => "a checkpoint that had begun earlier was still writing".into(),
-        false => format!("it ended before any {nouns}, whose cost the figure therefore lacks"),
+        false => format!(
+            "it ended before the server had counted any {nouns}, so the figure may lack their cost"
+        ),
     })
 }

@@ -72,7 +72,7 @@ fn field(pointer: &str) -> String {
     (1..names.len()).filter(is_kept).map(|at| names[at]).collect::<Vec<_>>().join(".")
 }
 
-fn changed(value: &Value, by: u32) -> Value {
+fn changed(pointer: &str, value: &Value, by: u32) -> Value {
     match value {
         Value::Bool(was) => json!(!was),
         Value::Number(was) if was.is_u64() => json!(was.as_u64().unwrap() + u64::from(by)),
@@ -80,6 +80,9 @@ fn changed(value: &Value, by: u32) -> Value {
         Value::Array(words) if words.is_empty() => json!(["p50"]),
         Value::Array(words) => json!(words[1..]),
         _ if value == "qualified" => json!(["failed", "cancelled", "unavailable"][by as usize % 3]),
+        _ if pointer.ends_with("/limit/kind") || pointer.ends_with("/limit/evidence") => {
+            json!("lock")
+        }
         _ => json!("not-flushed"),
     }
 }
@@ -121,7 +124,11 @@ fn any_one_derived_field_that_is_changed_and_signed_again_is_named() {
     for (field, places) in fields {
         let drawn = (prop::sample::select(places), 1..1000u32).new_tree(&mut runner).unwrap();
         let ((run, name, pointer), by) = proptest::strategy::ValueTree::current(&drawn);
-        let value = changed(sandbox.json(&format!("{run}/{name}")).pointer(&pointer).unwrap(), by);
+        let value = changed(
+            &pointer,
+            sandbox.json(&format!("{run}/{name}")).pointer(&pointer).unwrap(),
+            by,
+        );
         sandbox.copy(&sandbox.path(&run), "forged");
         set(&sandbox.path("forged"), &name, &pointer, value);
         let named = if field.starts_with("guarantees") {

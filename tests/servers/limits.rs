@@ -1,5 +1,9 @@
 //! Each limit that is planted is named. These run alone, since a neighbour would be the limit.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+
+use rustix::fs::{major, minor};
 use serde_json::{Value, json};
 
 use crate::bystander::assert_unpublished;
@@ -8,7 +12,7 @@ use crate::docker::{alone, container, docker, psql};
 use crate::forge::set;
 use crate::own_server::OwnServer;
 
-const SHORT: &str = "--profile smoke --repetitions 1 --duration 2s";
+const SHORT: &str = "--profile smoke --repetitions 1 --duration 3s";
 const TABLE: &str = "CREATE TABLE t AS SELECT 1 AS id, 0 AS n;";
 /// The row stays locked for so long that no disk and no CPU is the limit.
 const HOT_ROW: &str = "BEGIN;\nUPDATE t SET n = n + 1;\nSELECT pg_sleep(0.004);\nCOMMIT;";
@@ -17,6 +21,28 @@ fn scripts(sandbox: &Sandbox, setup: &str, script: &str) -> String {
     sandbox.write("setup.sql", setup);
     sandbox.write("work.sql", script);
     format!("--setup setup.sql --script work.sql {SHORT}")
+}
+
+/// From now on, the first node may read, or write, only 300 times a second.
+fn slow_disk(running: &Running, what: &str) {
+    let node = container(running, "n1", "running");
+    let said =
+        docker(&["inspect", "--format", "{{.State.Pid}} {{(index .Mounts 0).Source}}", &node]);
+    let (id, volume) = said.split_once(' ').unwrap();
+    let device = fs::metadata(volume).unwrap().dev();
+    let mut disk =
+        fs::canonicalize(format!("/sys/dev/block/{}:{}", major(device), minor(device))).unwrap();
+    if disk.join("partition").exists() {
+        disk.pop();
+    }
+    let disk = fs::read_to_string(disk.join("dev")).unwrap();
+    let groups = fs::read_to_string(format!("/proc/{id}/cgroup")).unwrap();
+    let group = |controller| groups.lines().find_map(|line| Some(line.split_once(controller)?.1));
+    let (file, limit) = match group(":blkio:") {
+        Some(path) => (format!("blkio{path}/blkio.throttle.{what}_iops_device"), "300".into()),
+        None => (format!("{}/io.max", group("::").unwrap()), format!("{what:.1}iops=300")),
+    };
+    fs::write(format!("/sys/fs/cgroup/{file}"), format!("{} {limit}", disk.trim())).unwrap();
 }
 
 /// Returns the repetition.
@@ -46,10 +72,9 @@ fn planted_limits_of_postgresql_are_named() {
         "the server's CPU (busy",
     );
 
-    // The delay is a part of the flush, and makes any disk slow enough.
-    let slow = "--clients 1 --set commit_delay=3000 --set commit_siblings=0";
-    let running = planted("flush", TABLE, "INSERT INTO t VALUES (2, 0)", slow);
-    let running = running.until("phase=measure");
+    let running = planted("flush", TABLE, "INSERT INTO t VALUES (2, 0)", "--clients 1")
+        .until("phase=measure");
+    slow_disk(&running, "write");
     psql(&container(&running, "n1", "running"), "CHECKPOINT").unwrap();
     let done = named("flush", running, "flush", "waiting for the log's flush");
     let counters = &done["activity"].as_array().unwrap().last().unwrap()["counters"];
@@ -57,7 +82,7 @@ fn planted_limits_of_postgresql_are_named() {
         / done["operations"]["work.sql"]["acknowledged"].as_f64().unwrap();
     assert!((0.9..1.1).contains(&flushes), "{counters}");
     sandbox.run("report flush --output site").expect(0, "");
-    let page = std::fs::read_to_string(sandbox.path("site/index.html")).unwrap();
+    let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
     for words in [
         "the limit is flushing",
         "log flushes an operation",
@@ -66,6 +91,15 @@ fn planted_limits_of_postgresql_are_named() {
     ] {
         assert!(page.contains(words), "{words}");
     }
+
+    // Each row has a page, which neither the server's small cache nor the kernel's keeps.
+    let large = "CREATE TABLE t (id int PRIMARY KEY, pad char(900)) WITH (fillfactor = 10);
+        INSERT INTO t SELECT generate_series(1, 3000), '';";
+    let read = "\\set id random(1, 3000)\nSELECT pad FROM t WHERE id = :id";
+    let uncached = "--clients 4 --set shared_buffers=1MB --set debug_io_direct=data";
+    let running = planted("read", large, read, uncached).until("phase=measure");
+    slow_disk(&running, "read");
+    named("read", running, "disk-read", "waiting for reads from disk");
 
     let idle = "SELECT 1;\n\\sleep 2 ms";
     named("idle", planted("idle", TABLE, idle, "--clients 2"), "round-trip", "add clients");
@@ -124,7 +158,7 @@ fn a_sweep_on_a_users_server_ends_in_what_it_can_take_and_why() {
 }
 
 #[test]
-fn the_cpu_of_mongodb_and_the_flush_of_valkey_are_seen() {
+fn servers_without_wait_events_have_their_limits_named_too() {
     let (_engine, sandbox) = alone();
     let running = sandbox.start(&format!(
         "--target mongodb --cell query --case complex --records 20000 {SHORT} --output cpu"
@@ -142,13 +176,13 @@ fn the_cpu_of_mongodb_and_the_flush_of_valkey_are_seen() {
         done["activity"]
     );
 
-    // How much of the time that is depends on the disk.
-    sandbox
-        .run(&format!(
-            "--target valkey --cell doc --case create --clients 1 {SHORT} --output flush"
-        ))
-        .expect(0, "the limit is");
-    let shares =
-        &sandbox.json("flush/valkey/doc-rf1/create.json")["repetitions"][0]["limit"]["shares"];
-    assert!(shares["flush"].as_f64() > Some(0.02), "{shares}");
+    for target in ["valkey", "mongodb"] {
+        let run = format!(
+            "--target {target} --cell doc --case create --clients 1 {SHORT} --output {target}"
+        );
+        let running = sandbox.start(&run).until("phase=warmup");
+        slow_disk(&running, "write");
+        let file = format!("{target}/{target}/doc-rf1/create.json");
+        expect_limit(&sandbox, running, &file, "flush", "the limit is flushing");
+    }
 }

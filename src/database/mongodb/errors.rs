@@ -31,7 +31,9 @@ pub fn refused(error: &RawDocument) -> anyhow::Error {
 
 pub fn lost(error: io::Error) -> anyhow::Error {
     let text = error.to_string();
-    if text.contains("not valid for name") {
+    if text.contains("failed to lookup address") {
+        anyhow!("the host's name cannot be resolved")
+    } else if text.contains("not valid for name") || text.contains("invalid dns name") {
         anyhow!("the server's certificate is not valid for the host's name")
     } else if text.contains("UnknownIssuer") {
         anyhow!("the server's certificate has an unknown issuer; name that with tlsCAFile")

@@ -55,7 +55,7 @@ impl Monitor for MongoMonitor {
         let mut all = counters([
             (Counter::Cpu, seconds(process.into_iter().sum())),
             (Counter::Cpus, self.cpus),
-            (Counter::Flushing, seconds(engine("log", "log sync time duration (usecs)"))),
+            (Counter::FlushingForWrites, seconds(engine("log", "log sync time duration (usecs)"))),
             (Counter::LogBytes, engine("log", "log bytes written")),
             (Counter::LogRecords, engine("log", "log write operations")),
             (Counter::LogFlushes, engine("log", "log sync operations")),

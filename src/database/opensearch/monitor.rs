@@ -4,7 +4,7 @@ use anyhow::Result;
 use async_trait::async_trait;
 use serde_json::Value;
 
-use super::cluster::{Cluster, each_node};
+use super::cluster::Cluster;
 use crate::database::Monitor;
 use crate::database::conventions::counters;
 use crate::database::http::HttpConnection;
@@ -13,6 +13,8 @@ use crate::model::{Counter, Counters};
 pub struct SearchMonitor {
     admin: HttpConnection,
     index: String,
+    /// The id of the first that answered.
+    node: Option<String>,
     /// False once the node's statistics have been refused.
     sees_node: bool,
     /// After another, the size of the log no longer tells what was added.
@@ -23,6 +25,7 @@ pub fn open(cluster: &Cluster, namespace: &str) -> Result<SearchMonitor> {
     Ok(SearchMonitor {
         admin: cluster.endpoint.connection()?,
         index: namespace.into(),
+        node: None,
         sees_node: true,
         commits_before: None,
     })
@@ -39,9 +42,11 @@ impl SearchMonitor {
             return Ok(Value::Null);
         }
         let all = self.admin.get_if_allowed(&format!("_nodes/_local/{path}")).await?;
-        let node = each_node(&all).next().cloned();
+        let found = all["nodes"].as_object().and_then(|nodes| nodes.iter().next());
+        // Behind a load balancer, another may answer.
+        let node = found.filter(|(id, _)| self.node.get_or_insert_with(|| id.to_string()) == *id);
         self.sees_node = node.is_some();
-        Ok(node.unwrap_or_default())
+        Ok(node.map_or(Value::Null, |(_, node)| node.clone()))
     }
 }
 

@@ -11,11 +11,15 @@ use tokio_postgres::{Row, Statement};
 use super::connection::{PgConnection, PgServers};
 use crate::database::Monitor;
 use crate::database::conventions::counters;
-use crate::model::{Counter, Counters, WAITS};
+use crate::model::Counter::{self, *};
+use crate::model::{Counters, WAITS};
 
 /// Under the view `pg_stat_activity`, which also joins two catalogues.
 const CLIENTS: &str = "SELECT pid FROM pg_stat_get_activity(NULL) WHERE application_name = $1";
-const WAIT_EVENTS: &str = "SELECT wait_event_type, wait_event FROM pg_stat_get_activity(NULL)
+/// Asking keeps a client from its CPU for a moment, and so leaves its session idle. The server
+/// therefore looks a little later.
+const WAIT_EVENTS: &str = "SELECT wait_event_type, wait_event
+    FROM pg_stat_get_activity((SELECT NULL::int FROM pg_sleep(0.001 + random() / 1000)))
     WHERE pid = ANY($1) AND state <> 'disabled'";
 const TABLES: &str = "SELECT c.oid FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
     WHERE nspname = $1 AND relkind IN ('r', 'm')";
@@ -23,45 +27,26 @@ const SIZES: &str = "SELECT sum(pg_total_relation_size(id))::float8,
     pg_size_bytes(current_setting('shared_buffers'))::float8 FROM unnest($1::oid[]) id";
 
 /// Each total, with the first and the last version that have it there. `$1` is our tables.
-const TOTALS: [(Counter, [i32; 2], &str); 13] = [
-    (
-        Counter::LogBytes,
-        [10, 99],
-        "CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END",
-    ),
-    (Counter::LogRecords, [14, 99], "wal_records FROM pg_stat_wal"),
-    (Counter::LogFlushes, [14, 17], "wal_sync FROM pg_stat_wal"),
-    (Counter::LogFlushes, [18, 99], "sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'"),
-    (Counter::Checkpoints, [10, 16], "checkpoints_timed + checkpoints_req FROM pg_stat_bgwriter"),
-    (Counter::Checkpoints, [17, 99], "num_timed + num_requested FROM pg_stat_checkpointer"),
-    (Counter::CheckpointPages, [10, 16], "buffers_checkpoint FROM pg_stat_bgwriter"),
-    (Counter::CheckpointPages, [17, 99], "buffers_written FROM pg_stat_checkpointer"),
-    (
-        Counter::PageReads,
-        [10, 15],
-        "blks_hit + blks_read FROM pg_stat_database WHERE datname = current_database()",
-    ),
-    (
-        Counter::PageReads,
-        [16, 99],
-        "sum(hits + reads) FROM pg_stat_io WHERE object = 'relation' AND backend_type = 'client backend'",
-    ),
-    (
-        Counter::PageMisses,
-        [10, 15],
-        "blks_read FROM pg_stat_database WHERE datname = current_database()",
-    ),
-    (
-        Counter::PageMisses,
-        [16, 99],
-        "sum(reads) FROM pg_stat_io WHERE object = 'relation' AND backend_type = 'client backend'",
-    ),
-    (
-        Counter::Compactions,
-        [10, 99],
-        "sum(pg_stat_get_autovacuum_count(id)) FROM unnest($1::oid[]) id",
-    ),
+#[rustfmt::skip]
+const TOTALS: [(Counter, [i32; 2], &str); 15] = [
+    (LogBytes, [12, 99], "CASE WHEN NOT pg_is_in_recovery() THEN pg_current_wal_insert_lsn() - '0/0' END"),
+    (LogRecords, [14, 99], "wal_records FROM pg_stat_wal"),
+    (LogFlushes, [14, 17], "wal_sync FROM pg_stat_wal"),
+    (LogFlushes, [18, 99], "sum(fsyncs) FROM pg_stat_io WHERE object = 'wal'"),
+    (Checkpoints, [12, 16], "checkpoints_timed + checkpoints_req FROM pg_stat_bgwriter"),
+    (Checkpoints, [17, 99], "num_timed + num_requested FROM pg_stat_checkpointer"),
+    (CheckpointPages, [12, 16], "buffers_checkpoint FROM pg_stat_bgwriter"),
+    (CheckpointPages, [17, 99], "buffers_written FROM pg_stat_checkpointer"),
+    (PageReads, [12, 15], "blks_hit + blks_read FROM pg_stat_database WHERE datname = current_database()"),
+    (PageReads, [16, 17], "sum(hits + reads) FROM {queries}"),
+    // From 18 on, one of its `reads` may be of many pages.
+    (PageReads, [18, 99], "sum(hits + read_bytes / current_setting('block_size')::int) FROM {queries}"),
+    (PageMisses, [12, 15], "blks_read FROM pg_stat_database WHERE datname = current_database()"),
+    (PageMisses, [16, 17], "sum(reads) FROM {queries}"),
+    (PageMisses, [18, 99], "sum(read_bytes) / current_setting('block_size')::int FROM {queries}"),
+    (Compactions, [12, 99], "sum(pg_stat_get_autovacuum_count(id)) FROM unnest($1::oid[]) id"),
 ];
+const QUERIES: &str = "pg_stat_io WHERE object = 'relation' AND backend_type IN ('client backend', 'background worker')";
 
 pub struct PgMonitor {
     admin: PgConnection,
@@ -89,7 +74,9 @@ pub async fn open(servers: &PgServers, namespace: &str) -> Result<PgMonitor> {
         clients: admin.query(CLIENTS, &[&namespace]).await?.iter().map(|row| row.get(0)).collect(),
         tables: admin.query(TABLES, &[&namespace]).await?.iter().map(|row| row.get(0)).collect(),
         wait_events: admin.prepare(WAIT_EVENTS).await?,
-        totals: admin.prepare(&format!("SELECT {}", columns.join(", "))).await?,
+        totals: admin
+            .prepare(&format!("SELECT {}", columns.join(", ")).replace("{queries}", QUERIES))
+            .await?,
         columns: totals.map(|total| total.0).collect(),
         admin,
     })
@@ -97,20 +84,20 @@ pub async fn open(servers: &PgServers, namespace: &str) -> Result<PgMonitor> {
 
 /// Absent while the server waits for the client. Version 17 changed the case of some names.
 fn wait(kind: Option<&str>, event: &str) -> Option<Counter> {
-    let Some(kind) = kind else { return Some(Counter::Running) };
+    let Some(kind) = kind else { return Some(Running) };
     Some(match (kind, event.to_lowercase().as_str()) {
         ("Client", _) => return None,
-        ("Lock", "transactionid" | "tuple" | "spectoken") => Counter::RowLockWait,
+        ("Lock", "transactionid" | "tuple" | "spectoken") => RowLockWait,
         // It is held only while a file grows.
-        ("Lock", "extend") => Counter::OtherWait,
-        ("Lock", _) => Counter::LockWait,
-        ("IPC", "syncrep") => Counter::ReplicationWait,
+        ("Lock", "extend") => OtherWait,
+        ("Lock", _) => LockWait,
+        ("IPC", "syncrep") => ReplicationWait,
         // The lock is held by whoever flushes for all.
         (
             _,
             "walwrite" | "walwritelock" | "walsync" | "walinitwrite" | "walinitsync"
             | "commitdelay",
-        ) => Counter::FlushWait,
+        ) => FlushWait,
         (
             _,
             "datafileread"
@@ -118,8 +105,8 @@ fn wait(kind: Option<&str>, event: &str) -> Option<Counter> {
             | "aioiocompletion"
             | "aioiouringexecution"
             | "bufferio",
-        ) => Counter::DiskReadWait,
-        _ => Counter::OtherWait,
+        ) => DiskReadWait,
+        _ => OtherWait,
     })
 }
 
@@ -155,7 +142,7 @@ impl Monitor for PgMonitor {
         }
         let mut all = self.counters().await?;
         let sizes = self.admin.query_one(SIZES, &[&self.tables]).await?;
-        all.extend(numbers(&sizes, &[Counter::DataBytes, Counter::CacheBytes]));
+        all.extend(numbers(&sizes, &[DataBytes, CacheBytes]));
         Ok(all)
     }
 }

@@ -108,5 +108,6 @@ fn rustls_for(keywords: &Keywords) -> Result<MakeRustlsConnect> {
     ensure!(certificate.is_none() || key.is_some(), "sslcert needs sslkey");
     let identity = certificate.as_deref().zip(key.as_deref()).map(Into::into);
     // As in libpq, the chain is checked whenever there are roots, and the name only on request.
-    client_config(roots, mode == "verify-full", identity).map(MakeRustlsConnect::new)
+    client_config(roots.map(Roots::or_themselves), mode == "verify-full", identity)
+        .map(MakeRustlsConnect::new)
 }

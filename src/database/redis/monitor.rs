@@ -49,7 +49,7 @@ impl Monitor for RedisMonitor {
         ]))
     }
 
-    /// The primary has flushed before it reads this question, so who still waits does so for a replica.
+    /// It answers only between its own flushes.
     async fn waits(&mut self) -> Result<Counters> {
         if self.clients.is_empty() {
             return Ok(Counters::new());

@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::BTreeMap;
 
-use super::records::writes;
+use super::records::{is_write, writes};
 use super::repetition::check_lag;
 use super::{client, histogram};
 use crate::model::*;
@@ -71,7 +71,13 @@ impl Seen<'_> {
     fn decide(&self, shares: &BTreeMap<Share, f64>) -> (LimitKind, Option<Share>) {
         let Inventory { limit: rules, flags, .. } = self.rules;
         let reaches = |share, least| shares.get(&share).is_some_and(|found| *found >= least);
-        let waits = |share| reaches(share, rules.wait_share);
+        // Where it is only CPU time, running includes the work of flushing and reading.
+        let parts =
+            WAITS.iter().filter(|(counter, share)| *share != Share::Running || self.has(*counter));
+        let most = parts.filter_map(|(_, share)| shares.get(share).copied()).fold(0.0, f64::max);
+        let waits = |share| reaches(share, most.max(rules.wait_share));
+        let running =
+            if self.has(Counter::Running) { rules.running_share } else { rules.idle_cpu_share };
         // Whoever waits for the log or a follower also waits for whoever lacks a CPU there. So a
         // saturated CPU comes before those, but after what more CPUs would not mend.
         let all = [
@@ -94,7 +100,11 @@ impl Seen<'_> {
             ),
             (LimitKind::Replication, Share::Replication, waits(Share::Replication)),
             (LimitKind::Flush, Share::Flush, waits(Share::Flush)),
-            (LimitKind::ServerCpu, Share::Running, reaches(Share::Running, rules.running_share)),
+            (
+                LimitKind::ServerCpu,
+                Share::Running,
+                reaches(Share::Running, running) && self.may_be_computing(),
+            ),
             (LimitKind::Client, Share::ClientStarved, shares.contains_key(&Share::ClientStarved)),
         ];
         match all.into_iter().find(|(.., holds)| *holds) {
@@ -119,19 +129,19 @@ impl Seen<'_> {
             let is_alone = self.work.pace.is_none() && self.whole.nodes.len() == 1;
             let running = self.nodes_busy().filter(|_| is_alone && !self.has(Counter::Running));
             all.push((Share::Running, running.map(|cpus| cpus / in_flight)));
-            // Every request in flight waits for that one thread.
-            let flushing = of_time(self.whole.counter(Counter::Flushing)).filter(|_| self.writes());
-            all.push((Share::Flush, flushing.map(|share| share / in_flight.min(1.0))));
+            let flushing = self.flushing(in_flight);
+            all.push((Share::Flush, flushing));
 
             let samples = self.whole.counter(Counter::WaitSamples);
             let is_enough = samples
                 .is_none_or(|count| count * in_flight >= self.rules.limit.least_observations);
             let seconds = self.whole.counter(Counter::WaitSampled).unwrap_or(self.whole.seconds);
+            // A server that stalls as a whole cannot be sampled then.
+            let sampled =
+                flushing.filter(|_| samples.is_some()).map_or(1.0, |share| 1.0 - share.min(1.0));
             for (counter, share) in WAITS.into_iter().filter(|_| is_enough) {
-                all.push((
-                    share,
-                    self.whole.counter(counter).map(|waited| waited / seconds / in_flight),
-                ));
+                let waited = self.whole.counter(counter);
+                all.push((share, waited.map(|waited| sampled * waited / seconds / in_flight)));
             }
         }
         let rounded = |(share, value): (Share, Option<f64>)| {
@@ -139,6 +149,29 @@ impl Seen<'_> {
             Some((share, (1000.0 * value.clamp(0.0, 1.0)).round() / 1000.0))
         };
         all.into_iter().filter_map(rounded).collect()
+    }
+
+    /// The share of the requests' time, from that of the thread that flushes.
+    fn flushing(&self, in_flight: f64) -> Option<f64> {
+        let of_thread = |counter| {
+            Some(self.whole.counter(counter)? / self.whole.seconds).filter(|_| self.writes())
+        };
+        if let Some(share) = of_thread(Counter::Flushing) {
+            return Some(share / in_flight.min(1.0));
+        }
+        let time = |is_wanted: fn(&str) -> bool| -> f64 {
+            let kinds = self.done.operations.iter().filter(|(kind, _)| is_wanted(kind));
+            let latencies = kinds.filter_map(|(_, kind)| histogram::decode(&kind.histogram).ok());
+            latencies.map(|all| all.mean() * all.len() as f64).sum()
+        };
+        let writing = time(is_write) / time(|_| true);
+        Some(writing * of_thread(Counter::FlushingForWrites)? / (writing * in_flight).min(1.0))
+    }
+
+    /// A server may also sleep, or fault in a page, and call that running.
+    fn may_be_computing(&self) -> bool {
+        let cpus = in_flight(self.done).unwrap_or(0.0).min(server_cpus(self.record));
+        self.nodes_busy().is_none_or(|busy| busy >= self.rules.limit.running_share * cpus)
     }
 
     /// The higher of what the nodes and what the server itself say.
@@ -189,6 +222,7 @@ impl Seen<'_> {
             && has_cpu
             && is_low(Share::ClientCpu)
             && is_low(Share::ServerCpu)
+            && is_low(Share::Running)
             && waited < rules.idle_wait_share
     }
 

@@ -1,4 +1,4 @@
-use super::name_limits;
+use super::{histogram, name_limits};
 use crate::model::Counter::*;
 use crate::model::*;
 
@@ -21,10 +21,16 @@ impl Case {
             device_written_bytes: None,
         };
         let outcomes = Outcomes { acknowledged: 160_000, ..Outcomes::default() };
+        let mut latencies = histogram::empty();
+        latencies.record_n(1000, 160_000).unwrap();
+        let histogram = histogram::encode(&latencies);
         let mut done = Repetition {
             mean_us: Some(1000.0),
-            operations: [("update".into(), Operations { outcomes, ..Operations::default() })]
-                .into(),
+            operations: [(
+                "update".into(),
+                Operations { outcomes, histogram, ..Operations::default() },
+            )]
+            .into(),
             activity: vec![Sample {
                 seconds: 10.0,
                 nodes: vec![node],
@@ -75,6 +81,9 @@ fn each_limit_is_named_by_its_evidence() {
     assert_eq!(Case::waiting(0.3, Running, 0.1).kind(), "round-trip");
     assert_eq!(Case::new(0.3, &[(Flushing, 7.0)]).kind(), "flush");
     assert_eq!(Case::new(0.0, &[(Cpu, 9.0), (Cpus, 1.0)]).by_url().kind(), "server-cpu");
+    assert_eq!(Case::new(0.3, &[(FlushingForWrites, 7.0)]).kind(), "flush");
+    let stalled = [(Flushing, 7.0), (ReplicationWait, 150.0), (WaitSamples, 30.0)];
+    assert_eq!(Case::new(0.3, &stalled).kind(), "flush");
     let reading = |done: &mut Repetition| done.activity[0].nodes[0].disk_read_bytes = Some(1 << 30);
     assert_eq!(Case::waiting(0.3, DiskReadWait, 0.6).with(reading).kind(), "disk-read");
     let busy = |done: &mut Repetition| done.clients.busiest_thread_cpu_seconds = Some(9.0);
@@ -103,6 +112,13 @@ fn it_does_not_guess() {
         let kind = done.operations.remove("update").unwrap();
         done.operations.insert("read".into(), kind);
     };
+    let mostly_reads = |done: &mut Repetition| {
+        let kind = done.operations["update"].clone();
+        done.operations.extend(["read", "find", "range"].map(|name| (name.into(), kind.clone())));
+        done.mean_us = Some(250.0);
+    };
+    let mostly_other =
+        |done: &mut Repetition| _ = done.activity[0].counters.insert(OtherWait, 80.0);
     for (why, case) in [
         (
             "too short",
@@ -114,6 +130,12 @@ fn it_does_not_guess() {
         ("a wait without a kind", Case::waiting(0.1, OtherWait, 0.9)),
         ("pages from the kernel's cache", Case::waiting(0.3, DiskReadWait, 0.6)),
         ("a queue for a CPU that is not seen", Case::waiting(0.0, Running, 0.06).by_url()),
+        ("a longer wait without a kind", Case::waiting(0.3, FlushWait, 0.45).with(mostly_other)),
+        ("running on no CPU", Case::waiting(0.1, Running, 0.9)),
+        (
+            "a flush for which few wait",
+            Case::new(0.75, &[(FlushingForWrites, 9.0)]).with(mostly_reads),
+        ),
         ("flushes that are not seen", Case::new(0.3, &[])),
         ("another's flushes", Case::new(0.0, &[(Flushing, 9.0)]).by_url().with(only_reads)),
     ] {

@@ -1,0 +1,3 @@
+CREATE TABLE stock (item int PRIMARY KEY, sold bigint NOT NULL);
+CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, item int NOT NULL);
+INSERT INTO stock VALUES (1, 0);
