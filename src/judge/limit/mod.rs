@@ -86,7 +86,8 @@ impl Seen<'_> {
                 Share::ClientCpu,
                 !self.is_embedded() && client::is_busy(self.done, flags),
             ),
-            (LimitKind::Lock, Share::RowLock, waits(Share::RowLock)),
+            // A queue for a row brings other waits with it, so it need not be the longest.
+            (LimitKind::Lock, Share::RowLock, reaches(Share::RowLock, rules.wait_share)),
             (LimitKind::Lock, Share::Lock, waits(Share::Lock)),
             (
                 LimitKind::DiskRead,
