@@ -96,5 +96,8 @@ pub fn share_of(record: &CellRecord, done: &Repetition, share: Share) -> Vec<[f6
         }
         _ => Some(sample.counter(wait?)? / clients),
     };
-    rates(done, seconds).into_iter().map(|[at, share]| [at, share.min(1.0)]).collect()
+    let mut points = rates(done, seconds);
+    // The last step may have had no sample of the waits.
+    points.pop_if(|_| wait.is_some() && done.counter(Counter::WaitSamples).is_some());
+    points.into_iter().map(|[at, share]| [at, share.min(1.0)]).collect()
 }

@@ -3,7 +3,7 @@
 use super::table::{count, microseconds};
 use super::words::{self, bytes, counted, distinct, joined, listed};
 use crate::analysis::{Along, Background, Cache, Capacity, Cause, Entry, LEVEL, Point};
-use crate::model::{LimitKind, Mode, Share};
+use crate::model::{Counter, LimitKind, Mode, Share};
 
 /// A wait below this share is not worth a word.
 const NOTABLE: f64 = 0.1;
@@ -43,9 +43,10 @@ pub fn cause(entry: &Entry, Cause { limit, rivals, .. }: &Cause, at: Option<Stri
         LimitKind::Unknown => "unknown",
     };
     let is_cpu = |share: Share| matches!(share, Share::ClientCpu | Share::ServerCpu);
-    let notable = limit.shares.iter().filter(|(share, size)| is_cpu(**share) || **size >= NOTABLE);
-    let shown =
-        notable.filter(|(share, _)| limit.evidence.is_none_or(|evidence| evidence == **share));
+    let shown = limit.shares.iter().filter(|(share, size)| match limit.evidence {
+        Some(evidence) => evidence == **share,
+        None => is_cpu(**share) || **size >= NOTABLE,
+    });
     let seen = joined(
         shown.map(|(share, size)| match (limit.evidence, share) {
             (Some(_), Share::ClientCpu | Share::ServerCpu) => format!("busy {}", percent(*size)),
@@ -189,6 +190,20 @@ pub fn headline(all: &[Capacity], is_one_target: bool) -> Option<String> {
     joined(each.take(NAMED).chain(more), "; ")
 }
 
+/// What a write costs the log and the disk.
+pub fn log_cost(entry: &Entry) -> Option<String> {
+    let all = [
+        (Counter::LogBytes, "log bytes"),
+        (Counter::LogRecords, "log records"),
+        (Counter::LogFlushes, "log flushes"),
+        (Counter::DeviceFlushes, "flushes of the disk"),
+    ];
+    let each = all.into_iter().filter_map(|(counter, what)| {
+        Some(format!("{} {what}", words::rate(entry.per_operation(counter)?)))
+    });
+    Some(listed(each)).filter(|all| !all.is_empty()).map(|all| format!("an operation took {all}"))
+}
+
 /// Whether the data fitted in the server's cache.
 pub fn cache(Cache { bytes: sizes, missed }: Cache) -> Option<String> {
     let fit = sizes.map(|[data, cache]| {
@@ -208,7 +223,9 @@ pub fn background(
     let seen = Vec::from_iter(all.into_iter().filter_map(|(count, noun)| Some((count?, noun))));
     let nouns = joined(seen.iter().map(|(_, noun)| noun), " or ")?;
     if seen.iter().any(|(count, _)| *count > 0) {
-        let counts = seen.iter().map(|(count, noun)| counted(*count as usize, noun));
+        let counts = seen.iter().map(|(count, noun)| {
+            if *count == 0 { format!("no {noun}") } else { counted(*count as usize, noun) }
+        });
         return Some(format!("while it was measured, the server made {}", listed(counts)));
     }
     Some(match has_written {

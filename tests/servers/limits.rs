@@ -83,12 +83,8 @@ fn planted_limits_of_postgresql_are_named() {
     assert!((0.9..1.1).contains(&flushes), "{counters}");
     sandbox.run("report flush --output site").expect(0, "");
     let page = fs::read_to_string(sandbox.path("site/index.html")).unwrap();
-    for words in [
-        "the limit is flushing",
-        "log flushes an operation",
-        "fitted in the server",
-        "made 1 checkpoint",
-    ] {
+    for words in ["the limit is flushing", "log bytes", "fitted in the server", "made 1 checkpoint"]
+    {
         assert!(page.contains(words), "{words}");
     }
 

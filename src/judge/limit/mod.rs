@@ -40,9 +40,9 @@ pub fn name_limits(record: &CellRecord, result: &mut CaseResult) {
 
 /// How many CPUs the nodes have together.
 pub fn server_cpus(record: &CellRecord) -> f64 {
-    let of_hosts: Option<i64> = record.hosts.iter().map(|host| host.logical_cpus).sum();
+    let of_hosts = record.hosts.iter().map(|host| host.logical_cpus.unwrap_or(0) as f64);
     match &record.limits.server_cpus {
-        _ if !record.hosts.is_empty() => of_hosts.unwrap_or(0) as f64,
+        _ if !record.hosts.is_empty() => of_hosts.sum(),
         Some(cpus) => cpus.len() as f64,
         None => record.machine.logical_cpus as f64,
     }

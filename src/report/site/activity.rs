@@ -7,17 +7,18 @@ use super::plots::{MIB, over_time, timeline};
 use super::view::SiteView;
 use crate::analysis::{Standing, moments, rates, share_of};
 use crate::model::{Counter, Mode, Repetition, Sample, Share};
-use crate::report::limits::{background, cache, doing, percent};
+use crate::report::limits::{background, cache, doing, log_cost, percent};
 
 /// With fewer there is no curve.
 const LEAST_SAMPLES: usize = 3;
-/// A share that stays below this is not drawn.
-const LEAST_SHARE: f64 = 0.05;
+/// A line that stays below this share of its chart's highest is not drawn.
+const LEAST_SHARE: f64 = 0.02;
 
 pub fn activity(view: &SiteView, row: &Standing) -> Markup {
     let entry = &row.entry;
     let notes = cache(entry.cache())
         .into_iter()
+        .chain(log_cost(entry))
         .chain(background(entry.background()).filter(|_| entry.writes()));
     let notes = Vec::from_iter(notes);
     // The first of those in which most happened.
@@ -56,7 +57,9 @@ fn marks(done: &Repetition) -> Vec<(f64, &'static str)> {
 
 fn charts(view: &SiteView, row: &Standing, done: &Repetition) -> Markup {
     let draw = |title, unit, label, named: Vec<(&str, Vec<[f64; 2]>)>| {
-        let named = named.into_iter().filter(|(_, points)| !points.is_empty()).take(STYLES);
+        let top = |points: &[[f64; 2]]| points.iter().map(|point| point[1]).fold(0.0, f64::max);
+        let least = LEAST_SHARE * named.iter().map(|(_, points)| top(points)).fold(0.0, f64::max);
+        let named = named.into_iter().filter(|(_, points)| top(points) > least).take(STYLES);
         let line = |(place, (name, points)): (usize, (&str, _))| Line {
             name: name.into(),
             style: (view.style(row) + place) % STYLES,
@@ -74,7 +77,6 @@ fn charts(view: &SiteView, row: &Standing, done: &Repetition) -> Markup {
     };
     let shares =
         Share::ALL.iter().map(|share| (doing(*share), share_of(row.entry.record(), done, *share)));
-    let shares = shares.filter(|(_, points)| points.iter().any(|point| point[1] >= LEAST_SHARE));
     let flow = |name, of: fn(&Sample) -> Option<f64>| {
         (name, rates(done, |sample| Some(of(sample)? / MIB)))
     };
@@ -89,7 +91,8 @@ fn charts(view: &SiteView, row: &Standing, done: &Repetition) -> Markup {
         count("log flushes", Counter::LogFlushes),
         count("cache misses", Counter::PageMisses),
     ];
-    let memory = done.activity.iter().filter_map(|sample| {
+    let during = done.activity.iter().filter(|sample| Some(sample.seconds) < done.seconds.measure);
+    let memory = during.filter_map(|sample| {
         Some([sample.seconds, sample.of_nodes(|node| Some(node.memory_bytes? as f64))? / MIB])
     });
     html! {

@@ -10,10 +10,9 @@ use super::plots::plots;
 use super::recall::labelled_sweeps;
 use super::view::{SiteView, anchor};
 use crate::analysis::{Contest, Standing};
-use crate::model::Counter;
 use crate::report::conclusions::{standing, verdicts};
 use crate::report::findings::{self, NamedEntry};
-use crate::report::table::{Field, Table, count, number, text};
+use crate::report::table::{Field, Table, number, text};
 use crate::report::words::{self, bytes, mean_microseconds};
 
 pub fn case(view: &SiteView, contest: &Contest) -> Markup {
@@ -101,20 +100,6 @@ fn resources(contest: &Contest) -> Table {
             observed("server CPU an operation", entry.server_us_per_operation(), mean_microseconds),
             observed("server memory", entry.server_memory_bytes(), bytes),
             observed("written to disk", entry.server_written_bytes(), bytes),
-            number(
-                "log an operation",
-                entry
-                    .per_operation(Counter::LogBytes)
-                    .map(|each| format!("{} B", count(each.round() as u64))),
-            ),
-            number(
-                "log flushes an operation",
-                entry.per_operation(Counter::LogFlushes).map(words::factor),
-            ),
-            number(
-                "disk flushes an operation",
-                entry.per_operation(Counter::DeviceFlushes).map(words::factor),
-            ),
             observed("client CPUs busy", entry.client_cpus(), cpus),
             number("recall", entry.recall().map(|recall| format!("{recall:.3}"))),
             metered("load and index build", entry.seconds_to_search(), words::seconds),
