@@ -5,8 +5,8 @@ use anyhow::Result;
 use crate::model::{Family, Load, Parameters};
 use crate::workload::shape;
 
-/// The harness's own connections, beside the clients'.
-const OWN_CONNECTIONS: u32 = 3;
+/// The harness's own connections, beside the clients': the sampler's, and one for each step.
+const OWN_CONNECTIONS: u32 = 2;
 
 /// Of some cases of one family. Sizes are those of the records, before a server's overhead.
 pub struct Demand<'a> {

@@ -143,10 +143,10 @@ fn a_sweep_on_a_users_server_ends_in_what_it_can_take_and_why() {
     let before = server.contents();
     let work = scripts(&sandbox, TABLE, HOT_ROW);
     let run =
-        format!("{work} --url {} --clients 1,40 --p99 100ms --output out", server.url(&[5432]));
-    let answer = "up to 1 client keeps p99 under 100 ms";
+        format!("{work} --url {} --clients 1,60 --p99 200ms --output out", server.url(&[5432]));
+    let answer = "up to 1 client keeps p99 under 200 ms";
     let said = sandbox.run(&run).expect(0, answer);
-    said.expect(0, "beyond that, the limit is locking (at 40 clients, waiting for row locks");
+    said.expect(0, "beyond that, the limit is locking (at 60 clients, waiting for row locks");
     sandbox.run("report out --output site").expect(0, answer);
     assert_unpublished(&sandbox, "out");
     assert_eq!(server.contents(), before);
