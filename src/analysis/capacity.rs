@@ -81,18 +81,17 @@ fn sweep_name(entry: &Entry) -> String {
 fn of_search<'a>(entry: &'a Entry<'a>) -> Option<Capacity<'a>> {
     let result = entry.result();
     let point = |load| Point { load, ..Point::default() };
-    // In rounds, each has a search of its own.
-    let searches =
-        || result.search.iter().chain(entry.repetitions().filter_map(|r| r.search.as_ref()));
     let mean = |rates: Vec<u64>| {
         rates
             .iter()
             .fold(0, |sum: u64, rate| sum.saturating_add(*rate))
             .checked_div(rates.len() as u64)
     };
-    let held =
-        entry.total.as_ref().and(mean(searches().filter_map(|search| search.rate).collect()))?;
-    let beyond = mean(searches().filter_map(|search| Some(search.ceiling()?.rate)).collect());
+    let held = entry
+        .total
+        .as_ref()
+        .and(mean(entry.searches().filter_map(|search| search.rate).collect()))?;
+    let beyond = mean(entry.searches().filter_map(|search| Some(search.ceiling()?.rate)).collect());
     Some(Capacity {
         entry,
         name: result.case.clone(),

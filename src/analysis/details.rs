@@ -213,7 +213,7 @@ impl Entry<'_> {
 }
 
 fn of_nodes(repetition: &Repetition, of: fn(&NodeUse) -> Option<f64>) -> Option<f64> {
-    repetition.servers.as_ref().filter(|nodes| !nodes.is_empty())?.iter().map(of).sum()
+    NodeUse::sum(repetition.servers.as_ref()?, of)
 }
 
 /// Where a cell's time went, a search's trials included.

@@ -20,12 +20,18 @@ impl Cause {
 }
 
 impl Entry<'_> {
+    /// The case's own, or in rounds one for each.
+    pub(super) fn searches(&self) -> impl Iterator<Item = &Search> {
+        self.result()
+            .search
+            .iter()
+            .chain(self.repetitions().filter_map(|round| round.search.as_ref()))
+    }
+
     /// That of most of its repetitions. After a search, that of the rates that did not hold.
     pub fn cause(&self) -> Option<Cause> {
         self.total.as_ref()?;
-        let of_case = self.result().search.iter();
-        let searches = of_case.chain(self.repetitions().filter_map(|round| round.search.as_ref()));
-        let trials = Vec::from_iter(searches.filter_map(telling_trial));
+        let trials = Vec::from_iter(self.searches().filter_map(telling_trial));
         let rate = if let [only] = trials[..] { Some(only.rate) } else { None };
         match trials.is_empty() {
             true => pooled(self.repetitions()),

@@ -26,6 +26,14 @@ impl HostList<'_> {
     }
 }
 
+/// The port may be empty.
+pub fn host_and_port(address: &str) -> (&str, &str) {
+    match address.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+        Some((ipv6, port)) => (ipv6, port.trim_start_matches(':')),
+        None => address.split_once(':').unwrap_or((address, "")),
+    }
+}
+
 /// A URL with one of these schemes and one host.
 pub fn single_host(text: &str, schemes: &[&str]) -> Option<Url> {
     let url = Url::parse(text.trim()).ok()?;

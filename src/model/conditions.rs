@@ -247,13 +247,17 @@ impl Sample {
         self.counters.get(&counter).copied()
     }
 
-    /// Absent unless there are nodes, and all have it.
     pub fn of_nodes(&self, of: fn(&NodeUse) -> Option<f64>) -> Option<f64> {
-        self.nodes.first().and(self.nodes.iter().map(of).sum())
+        NodeUse::sum(&self.nodes, of)
     }
 }
 
 impl NodeUse {
+    /// Absent unless there are nodes, and all have it.
+    pub fn sum(nodes: &[NodeUse], of: fn(&NodeUse) -> Option<f64>) -> Option<f64> {
+        nodes.first().and(nodes.iter().map(of).sum())
+    }
+
     /// What each node used between two samples.
     ///
     /// A process is charged for the memory that it dirties, in units of up to 2 MiB, which may be

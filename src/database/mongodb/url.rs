@@ -11,7 +11,7 @@ use rustls::ClientConfig;
 
 use super::login::{Login, SHA_1, SHA_256, X509};
 use crate::database::tls::{Roots, client_config};
-use crate::database::url::{HostList, decoded};
+use crate::database::url::{HostList, decoded, host_and_port};
 
 const FORM: &str = "mongodb://USER:PASSWORD@HOST:PORT[,HOST:PORT…]/DATABASE";
 const DEFAULT_PORT: u16 = 27017;
@@ -119,15 +119,10 @@ fn host(text: &str) -> Option<Host> {
     if text.ends_with(".sock") {
         return Some((decoded(text).ok()?, 0));
     }
-    let (name, port) = match text.strip_prefix('[') {
-        Some(ipv6) => {
-            ipv6.split_once(']').map(|(name, port)| (name, port.trim_start_matches(':')))?
-        }
-        None => text.split_once(':').unwrap_or((text, "")),
-    };
+    let (name, port) = host_and_port(text);
     let port =
         if port.is_empty() { DEFAULT_PORT } else { port.parse().ok().filter(|port| *port > 0)? };
-    (!name.is_empty()).then(|| (name.to_lowercase(), port))
+    (!name.is_empty() && !name.starts_with('[')).then(|| (name.to_lowercase(), port))
 }
 
 /// Any option of TLS switches it on.

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio_postgres::Config;
 use tokio_postgres::config::{ChannelBinding, SslMode};
 
-use crate::database::url::HostList;
+use crate::database::url::{HostList, host_and_port};
 
 pub type Keywords = BTreeMap<&'static str, String>;
 
@@ -112,13 +112,6 @@ pub fn keywords(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<
 /// A setting as a part of `options`.
 pub fn option(name: &str, value: &str) -> String {
     format!(" -c {name}={}", value.replace('\\', "\\\\").replace(' ', "\\ "))
-}
-
-fn host_and_port(address: &str) -> (&str, &str) {
-    match address.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
-        Some((ipv6, port)) => (ipv6, port.trim_start_matches(':')),
-        None => address.split_once(':').unwrap_or((address, "")),
-    }
 }
 
 pub fn ssl_mode(keywords: &Keywords) -> Result<&str> {

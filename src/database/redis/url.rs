@@ -30,7 +30,7 @@ pub fn hosts(url: &str, variable: impl Fn(&str) -> Option<String>) -> Result<Vec
         if let (None, Some(password)) = (settings.password(), &stored) {
             settings = settings.set_password(password);
         }
-        // The driver would not log in at all, and so work as the default user.
+        // There would be no login at all, and the run would work as the default user.
         ensure!(
             settings.username().is_none() || settings.password().is_some(),
             "--url names a user, so give a password, there or in REDISCLI_AUTH"
