@@ -57,3 +57,13 @@ fn a_node_is_closed_to_strangers_and_an_unroutable_publish_fails() {
     assert_eq!(belongings(runner), [""; 0]);
     assert_eq!(sandbox.json("out/rabbitmq/queue-rf1/cell.json")["unconfirmed"][0], "acknowledge");
 }
+
+#[test]
+fn a_node_has_files_for_the_most_clients_whatever_the_engine_gives() {
+    let (_engine, sandbox) = shared();
+    let sizes = "--profile smoke --operations 1000 --repetitions 1 --clients 1000";
+    let running = sandbox.start(&format!("--cell queue/rf1 --target rabbitmq {sizes}"));
+    let node = container(&running, "n1", "running");
+    assert_eq!(docker(&["exec", &node, "bash", "-c", "ulimit -Sn"]), "16384");
+    running.finish().expect(0, "1,000 clients");
+}

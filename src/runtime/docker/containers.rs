@@ -209,7 +209,7 @@ impl Runtime for Containers {
                 volume.with_context(|| format!("Docker cannot start node {}", node_name(index)))?;
             self.first_volume.get_or_insert(volume);
         }
-        Ok(())
+        self.network.check_reach(&self.slots)
     }
 
     async fn set_frozen(&self, node: usize, frozen: bool) -> Result<()> {
@@ -260,9 +260,9 @@ impl Runtime for Containers {
         (0..self.slots.len()).filter(|node| names.contains(&self.container(*node).name)).collect()
     }
 
-    async fn sample(&self, node: usize, _: bool) -> Result<NodeUse> {
+    async fn sample(&self, node: usize, with_memory: bool) -> Result<NodeUse> {
         let device = self.data_folder().and_then(|folder| device_written_bytes(&folder));
-        self.container(node).usage(node_name(node), device).await
+        self.container(node).usage(node_name(node), with_memory, device).await
     }
 
     async fn log(&self, node: usize) -> Result<String> {

@@ -38,6 +38,8 @@ pub struct Engine {
     pub(super) root: Option<PathBuf>,
     owner: Owner,
     pub(super) remote: Option<Remote>,
+    /// Podman makes a network's bridge only for its first container.
+    has_late_bridges: bool,
     pub host: Host,
     pub limits_memory: bool,
     pub limits_swap: bool,
@@ -69,9 +71,13 @@ impl Engine {
         let handshake = async {
             let (docker, remote) = reach.await?;
             let docker = docker.negotiate_version().await?;
-            anyhow::Ok((docker.info().await?, docker.version().await?.api_version, docker, remote))
+            anyhow::Ok((docker.info().await?, docker.version().await?, docker, remote))
         };
-        let (info, api, docker, remote) = timeout(Duration::from_secs(30), handshake).await??;
+        let (info, about, docker, remote) = timeout(Duration::from_secs(30), handshake).await??;
+        let is_podman = about.components.iter().flatten().any(|of| of.name.starts_with("Podman"));
+        let is_rootless = info.security_options.iter().flatten().any(|of| of == "name=rootless");
+        let product = if is_podman { "Podman" } else { "Docker" };
+        let api = about.api_version.unwrap_or_default();
         let version = info.server_version.unwrap_or_default();
         let cgroups = info.cgroup_version.map(|v| format!(", cgroup v{v}")).unwrap_or_default();
         if let Some((remote, name)) = remote.as_ref().zip(info.name) {
@@ -80,7 +86,7 @@ impl Engine {
         Ok(Engine {
             host: Host {
                 transport: remote.as_ref().map_or("socket", |remote| remote.url.transport()).into(),
-                engine: format!("Docker {version}, API {}{cgroups}", api.unwrap_or_default()),
+                engine: format!("{product} {version}, API {api}{cgroups}"),
                 engine_id: info.id,
                 operating_system: info.operating_system,
                 kernel: info.kernel_version,
@@ -90,6 +96,7 @@ impl Engine {
             },
             docker,
             remote,
+            has_late_bridges: is_podman && !is_rootless,
             root: info.docker_root_dir.map(PathBuf::from),
             owner: Owner::me()?,
             limits_memory: info.memory_limit == Some(true),
@@ -165,16 +172,12 @@ impl Engine {
     /// put a proxy into every measurement.
     pub async fn reachable() -> Result<Engine> {
         let engine = Engine::connect().await?;
-        let group = new_group();
-        let gateway = engine.create_network(&group, None, true).await;
-        let reached =
-            gateway.map(|(_, gateway)| our_address_towards(gateway) == Some(gateway.into()));
-        engine.remove_group(&group).await?;
-        ensure!(
-            reached?,
-            "this Docker engine's containers cannot be reached by their own addresses, as happens \
-             with rootless Docker and Docker Desktop"
-        );
+        if !engine.has_late_bridges {
+            let group = new_group();
+            let network = engine.create_network(&group, None, true).await;
+            let reached = network.and_then(|(_, gateway)| check_bridge(gateway));
+            engine.remove_group(&group).await.and(reached)?;
+        }
         Ok(engine)
     }
 
@@ -317,6 +320,16 @@ impl Engine {
 pub(super) fn gateway(subnet: &str) -> Option<Ipv4Addr> {
     let base: Ipv4Addr = subnet.split_once('/')?.0.parse().ok()?;
     Some(Ipv4Addr::from_bits(base.to_bits().checked_add(1)?))
+}
+
+/// Fails unless this host is the gateway. Else the nodes' addresses could be a stranger's.
+pub(super) fn check_bridge(gateway: Ipv4Addr) -> Result<()> {
+    ensure!(
+        our_address_towards(gateway) == Some(gateway.into()),
+        "this engine's containers cannot be reached by their own addresses, as happens with \
+         a rootless engine and Docker Desktop"
+    );
+    Ok(())
 }
 
 /// Connecting a UDP socket sends nothing, and shows which of our addresses the route starts from.

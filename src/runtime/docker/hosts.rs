@@ -5,7 +5,9 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
-use bollard::models::{ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig};
+use bollard::models::{
+    ContainerCreateBody, HealthConfig, HostConfig, HostConfigLogConfig, ResourcesUlimits,
+};
 use bollard::query_parameters::{ListNetworksOptions, WaitContainerOptions};
 use futures_util::StreamExt;
 use tokio::net::{TcpStream, lookup_host};
@@ -17,6 +19,9 @@ use crate::model::Host;
 use crate::runtime::names::random_hex;
 use crate::runtime::node::Slot;
 
+/// Engines give from 1,024, too few for a thousand clients, to a billion. One that runs in a
+/// container may not be allowed many more than this.
+const OPEN_FILES: i64 = 16_384;
 const HANDSHAKES: usize = 5;
 /// Arguments: a name, an address and a port, again and again.
 const TIME_HANDSHAKES: &str = r#"
@@ -52,6 +57,11 @@ impl DockerHost {
         // An engine's own limit would drop the start of a log without a mark.
         let config = Some([("max-size".into(), "1000g".into())].into());
         HostConfig {
+            ulimits: Some(vec![ResourcesUlimits {
+                name: Some("nofile".into()),
+                soft: Some(OPEN_FILES),
+                hard: Some(OPEN_FILES),
+            }]),
             cap_drop: Some(vec!["ALL".into()]),
             log_config: Some(HostConfigLogConfig { typ: Some("json-file".into()), config }),
             ..Default::default()

@@ -11,7 +11,7 @@ use bollard::models::{
 use futures_util::future::try_join_all;
 
 use super::container::Container;
-use super::engine::{Engine, our_address_towards};
+use super::engine::{Engine, check_bridge, our_address_towards};
 use super::hosts::DockerHost;
 use crate::runtime::names::random_hex;
 use crate::runtime::node::{Network, Slot, node_name};
@@ -86,6 +86,16 @@ impl NetworkMode {
         // Below the ports that the kernel hands out, and by chance apart from any other run's.
         let port = 20_000 + 4 * (u16::from_str_radix(&random_hex::<2>(), 16)? % 2500);
         Ok((0..addresses.len()).map(|node| slot(node, addresses[node], port)).collect())
+    }
+
+    /// Once the nodes run, and before anything is sent to them.
+    pub fn check_reach(self, slots: &[Slot]) -> Result<()> {
+        match (self, slots[0].address.ip()) {
+            (NetworkMode::Bridge | NetworkMode::Shared, IpAddr::V4(first)) => {
+                check_bridge(Ipv4Addr::from_bits(first.to_bits() - 1))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub fn attach(self, body: &mut ContainerCreateBody, slot: &Slot, group: &str) {

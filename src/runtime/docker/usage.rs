@@ -12,7 +12,12 @@ use crate::model::NodeUse;
 use crate::runtime::procfs::Process;
 
 impl Container<'_> {
-    pub async fn usage(&self, node: String, device: Option<u64>) -> Result<NodeUse> {
+    pub async fn usage(
+        &self,
+        node: String,
+        with_memory: bool,
+        device: Option<u64>,
+    ) -> Result<NodeUse> {
         let options = StatsOptions { stream: false, one_shot: true };
         let mut replies = self.engine.docker.stats(&self.name, Some(options));
         let stats = self.engine.ask(async { replies.next().await.transpose() }).await?;
@@ -31,13 +36,16 @@ impl Container<'_> {
             disk_written_bytes: block_bytes(&blocks, &["write"]),
             device_written_bytes: device,
         };
-        // Docker's block I/O is empty on many hosts, and /proc has it where we may look.
+        // Docker's block I/O is empty on many hosts, and Podman does not tell the page cache.
+        // /proc has both where we may look.
         if self.engine.remote.is_none() {
             let root = self.state().await?.pid.and_then(|id| Process::with_id(id as i32));
             let root = root.context("the container has no process on this host")?;
+            let with_memory = with_memory && used.memory_bytes.is_none();
             let seen =
-                tokio::task::spawn_blocking(move || root.usage(String::new(), false, device))
+                tokio::task::spawn_blocking(move || root.usage(String::new(), with_memory, device))
                     .await?;
+            used.memory_bytes = used.memory_bytes.or(seen.memory_bytes);
             used.disk_read_bytes = seen.disk_read_bytes.or(used.disk_read_bytes);
             used.disk_written_bytes = used.disk_written_bytes.or(seen.disk_written_bytes);
         }
