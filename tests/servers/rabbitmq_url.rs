@@ -176,6 +176,11 @@ fn a_run_that_would_harm_a_users_broker_is_refused() {
     refused(MARKER, "connection_max");
     broker.call("application", "set_env", "rabbit, connection_max, 50");
 
+    let collector = "rabbitmq_management_agent, disable_metrics_collector";
+    broker.call("application", "set_env", &format!("{collector}, true"));
+    refused("visitor", "its statistics are off");
+    broker.call("application", "set_env", &format!("{collector}, false"));
+
     let federate = |pattern| {
         let definition = json!({"federation-upstream-set": "all"});
         broker.put("policies/{}/federate", json!({"pattern": pattern, "definition": definition}));

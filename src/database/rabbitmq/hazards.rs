@@ -17,6 +17,14 @@ const CONNECTION_BYTES: u64 = 256 << 10;
 pub async fn hazards(broker: &Broker, demand: &Demand<'_>) -> Result<Vec<String>> {
     let configuration = broker.configuration().await?;
     let mut found = Vec::new();
+    if broker.get::<Value>("overview?columns=disable_stats").await?["disable_stats"] == true {
+        found.push(
+            "its statistics are off, so it shows neither how near its alarms are nor whose its \
+             connections are; set management_agent.disable_metrics_collector and \
+             management.disable_stats to false"
+                .into(),
+        );
+    }
     let nodes: Vec<Value> = broker.get("nodes").await?;
     if broker.status("health/checks/alarms").await? == StatusCode::SERVICE_UNAVAILABLE {
         found.push(
