@@ -88,7 +88,7 @@ ready=false cancelled='' status='' line='' deadline=$((SECONDS + boot_timeout))
 exec {to_guest}<>"$work/control.in" {from_guest}<>"$work/control.out"
 
 # cancel SIGNAL STATUS. During the boot there is no evidence to save, so nothing to wait for.
-# shellcheck disable=SC2317 # the traps call it
+# shellcheck disable=SC2317,SC2329 # the traps call it
 cancel() {
   echo "$1" >&"$to_guest"
   if $ready; then deadline=${deadline:-$((SECONDS + cancel_timeout))}; else deadline=0; fi

@@ -14,8 +14,12 @@ END
   "$offline" build --no-link --print-build-logs "path:$PWD/probe"
 }
 
-test_shell_scripts_pass_shellcheck() {
-  grep -rlE '^#(!/| shellcheck shell=)' "$root/nix" "$root/tests/nix" | xargs shellcheck
+test_a_tool_that_is_older_than_that_of_nixpkgs_is_refused() {
+  enter_copy
+  sed -i 's/shellcheck>=[0-9.]*/shellcheck>=99/' nix/offline/tools
+  offline=$PWD/nix/offline/run
+  cd ..
+  refused 1 'needs shellcheck>=99' probe shellcheck
 }
 
 test_a_build_has_only_the_tools_that_it_declares() {

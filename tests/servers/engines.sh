@@ -46,10 +46,11 @@ for n in 1 2 3; do
   ip -n "$space" link set lo up
   tls=()
   ((n != 2)) || tls=(--host "tcp://$net.2:2376" --tlsverify --tlscacert ca.pem --tlscert engine.pem --tlskey engine.key)
-  # `ip netns exec` would hide the cgroups.
+  # `ip netns exec` would hide the cgroups. Under systemd, the default driver would want a slice.
   nsenter --net="/run/netns/$space" dockerd --config-file daemon.json --host "unix://$PWD/$n.sock" "${tls[@]}" \
     --data-root "$PWD/engine$n/data" --exec-root "$PWD/engine$n/run" --pidfile "$PWD/$n.pid" \
-    --storage-driver "$(docker info --format '{{.Driver}}')" --cgroup-parent "/$space" \
+    --storage-driver "$(docker info --format '{{.Driver}}')" \
+    --exec-opt native.cgroupdriver=cgroupfs --cgroup-parent "/$space" \
     --containerd-namespace "$space" --containerd-plugins-namespace "$space-plugins" &>"$n.log" </dev/null &
   started+=($!)
 done
