@@ -6,6 +6,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
+use sha2::{Digest, Sha256};
+use walkdir::WalkDir;
+
 fn main() {
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR").unwrap());
     for input in ["build.rs", "Cargo.toml", "Cargo.lock", "src", "images"] {
@@ -13,6 +16,7 @@ fn main() {
     }
     embed_locks(&root.join("images"));
     println!("cargo::rustc-env=DBASSAY_PROFILE={}", profile());
+    println!("cargo::rustc-env=DBASSAY_SOURCE_SHA256={}", sha256_of_tree(&root.join("src")));
     if let Some((revision, dirty)) = packaged(&root).or_else(|| checked_out(&root)) {
         println!("cargo::rustc-env=DBASSAY_REVISION={revision}");
         println!("cargo::rustc-env=DBASSAY_DIRTY={dirty}");
@@ -24,6 +28,16 @@ fn profile() -> String {
     let out = PathBuf::from(env::var("OUT_DIR").unwrap());
     let mut folders = out.iter().rev().skip_while(|folder| *folder != "build");
     folders.nth(1).unwrap_or_default().to_string_lossy().into()
+}
+
+fn sha256_of_tree(root: &Path) -> String {
+    let mut hash = Sha256::new();
+    let entries = WalkDir::new(root).sort_by_file_name().into_iter().map(Result::unwrap);
+    for file in entries.filter(|entry| entry.file_type().is_file()) {
+        hash.update(file.path().strip_prefix(root).unwrap().as_os_str().as_encoded_bytes());
+        hash.update(Sha256::digest(fs::read(file.path()).unwrap()));
+    }
+    format!("{:x}", hash.finalize())
 }
 
 fn embed_locks(images: &Path) {

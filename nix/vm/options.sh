@@ -60,7 +60,8 @@ while (($#)); do
   option=${1%%=*}
   case $option in
   --vm-cpus | --vm-memory | --vm-disk | --vm-boot-timeout | --accel | --data-dir | --output | --key | \
-    --signers | --plan | --data | --runtime | --client-cpus | --server-cpus | --memory | --programs)
+    --signers | --plan | --data | --runtime | --client-cpus | --server-cpus | --memory | --programs | \
+    --budget | --revision)
     if [[ $1 == *=* ]]; then value=${1#*=}; else value=${2-} && shift; fi
     [[ -n $value ]] || refuse "$option needs a value"
     ;;&
@@ -75,7 +76,7 @@ while (($#)); do
   --signers) signers=$value ;;
   --plan) plan=$value ;;
   # Read with their values, which must not be taken for reproduce's folder.
-  --runtime | --client-cpus | --server-cpus | --memory) arguments+=("$option=$value") ;;
+  --runtime | --client-cpus | --server-cpus | --memory | --budget | --revision) arguments+=("$option=$value") ;;
   --data)
     arguments+=("--data=$value")
     if [[ $value == /* ]]; then inputs+=(file "$value"); else inputs+=(file "$(pwd -P)/$value"); fi

@@ -44,16 +44,24 @@ pub struct Performance {
 
 /// Every result of the runs, in the order of their plans.
 pub fn entries<'a>(runs: &[&'a Verified]) -> Result<Vec<Entry<'a>>> {
-    let mut parts = Vec::new();
+    pooled(apart(runs)?.into_iter().flatten().map(|entry| entry.parts[0]).collect())
+}
+
+/// The same for each run, with nothing pooled.
+pub(super) fn apart<'a>(runs: &[&'a Verified]) -> Result<Vec<Vec<Entry<'a>>>> {
     let mut seen = BTreeSet::new();
-    for (run, Verified { plan, cells, .. }) in runs.iter().enumerate() {
+    let of_run = |(run, Verified { plan, cells, .. }): (usize, &'a Verified)| {
         // Pooled with itself, a run would seem perfectly steady.
         let id = one_line(&plan.run);
         ensure!(seen.insert(&plan.run), "run {id} is given twice; name each run once");
-        for part in cells.iter().flat_map(|(record, results)| RunPart::of_cell(record, results)) {
-            parts.push(RunPart { run, ..part.planned(plan) });
-        }
-    }
+        let mut entries = Entry::of_run(plan, cells);
+        entries.iter_mut().for_each(|entry| entry.parts[0].run = run);
+        Ok(entries)
+    };
+    runs.iter().copied().enumerate().map(of_run).collect()
+}
+
+pub(super) fn pooled<'a>(parts: Vec<RunPart<'a>>) -> Result<Vec<Entry<'a>>> {
     let pool = |parts: Vec<RunPart<'a>>| {
         let mut summary = parts[0].result.summary.clone();
         if parts.len() > 1 && summary.is_some() {
@@ -73,17 +81,22 @@ fn may_pool(first: &RunPart, other: &RunPart) -> bool {
         && (a.status, &a.reason, a.summary.is_some()) == (b.status, &b.reason, b.summary.is_some())
         && a.provenance.binary_sha256 == b.provenance.binary_sha256
         && first.server_version() == other.server_version()
-        // Nothing shows that two of a user's servers are one.
-        && first.record.runtime != Some(Mode::Url)
-        // Each search has a bracket of its own.
-        && a.search.is_none()
-        // Its intervals allow for how that one run came to stop.
-        && !a.parameters.rounds
+        && first.revision == other.revision
+        && can_be_pooled(first)
         && first.p99_us == other.p99_us
         && first.record.tuning == other.record.tuning
         && first.record.target_file == other.record.target_file
         && caveats(first) == caveats(other)
         && differences(first, other).is_empty()
+}
+
+pub(super) fn can_be_pooled(part: &RunPart) -> bool {
+    // Nothing shows that two of a user's servers are one.
+    part.record.runtime != Some(Mode::Url)
+        // Each search has a bracket of its own.
+        && part.result.search.is_none()
+        // Its intervals allow for how that one run came to stop.
+        && !part.result.parameters.rounds
 }
 
 impl<'a> Entry<'a> {
@@ -183,6 +196,10 @@ impl<'a> Entry<'a> {
     /// The kinds of operation, if there are several.
     pub fn mix(&self) -> impl Iterator<Item = (&'a str, &Performance)> {
         self.kinds.iter().filter(|_| self.kinds.len() > 1).map(|(kind, found)| (*kind, found))
+    }
+
+    pub fn took_turns(&self) -> bool {
+        self.parts[0].turns.is_some()
     }
 
     pub fn runs(&self) -> Vec<&'a str> {

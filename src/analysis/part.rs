@@ -8,6 +8,7 @@ pub struct RunPart<'a> {
     /// The run's place among those that were given.
     pub run: usize,
     pub label: Option<&'a str>,
+    pub revision: Option<&'a str>,
     pub record: &'a CellRecord,
     pub result: &'a CaseResult,
     /// Whether its writes also kept up secondary indexes that an earlier step had built.
@@ -40,6 +41,7 @@ impl<'a> RunPart<'a> {
             parts.push(RunPart {
                 run: 0,
                 label: None,
+                revision: None,
                 record,
                 result,
                 keeps_indexes: is_indexed
@@ -57,6 +59,7 @@ impl<'a> RunPart<'a> {
     pub(super) fn planned(self, plan: &'a Plan) -> RunPart<'a> {
         RunPart {
             label: plan.label.as_deref(),
+            revision: plan.revision.as_deref(),
             turns: Turns::of(plan),
             p99_us: plan.p99_us,
             ..self

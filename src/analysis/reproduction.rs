@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 
+use anyhow::{Context, Result, ensure};
+
 use super::answer::Answer;
 use super::build::build_differences;
 use super::comparison::Comparison;
@@ -10,7 +12,8 @@ use super::entry::Entry;
 use super::pairs::CasePair;
 use super::ratio::Ratio;
 use crate::evidence::Verified;
-use crate::model::{Mix, MixKind, Repetition, Status, vocabulary};
+use crate::judge::follows;
+use crate::model::*;
 
 /// Repetitions within a run vary less than runs do, so throughput contradicts the original only
 /// when it is sure to differ by more than this factor.
@@ -18,13 +21,7 @@ const TOLERANCE: f64 = 1.1;
 /// Throughput agrees only when it is sure to lie within this factor.
 const AGREEMENT: f64 = 1.5;
 
-vocabulary! {
-    Agreement {
-        NotComparable = "not comparable",
-        Consistent = "consistent",
-        Inconsistent = "inconsistent",
-    }
-}
+const NOISY: &str = "too noisy to tell";
 
 vocabulary! {
     /// Of counts, or of digests.
@@ -53,6 +50,8 @@ pub struct ReproducedCase {
     pub work: Option<[Sameness; 2]>,
     /// The repetition's speed over the original's.
     pub ratio: Option<Ratio>,
+    /// The repetitions beyond the planned ones.
+    pub added: usize,
     pub verdict: Agreement,
     pub reason: Option<String>,
 }
@@ -66,18 +65,59 @@ pub struct ReproducedRatio {
     pub reason: Option<&'static str>,
 }
 
+type CellResults = (CellRecord, Vec<CaseResult>);
+
+/// Fails unless the verdict that `again` states is the one that the two runs give.
+pub fn check_finding(original: &Verified, again: &Verified) -> Result<()> {
+    let cases = |plan: &Plan| {
+        let paths = plan.cells.iter().map(|cell| cell.cases.iter().map(|of| cell.case_path(of)));
+        Vec::from_iter(paths.flatten())
+    };
+    ensure!(
+        cases(&original.plan) == cases(&again.plan),
+        "its run has other cases than the original"
+    );
+    let derived = Reproduction::of(original, &again.plan, &again.cells);
+    let stated = again.finding.as_ref().context("is missing")?;
+    follows("", stated, &derived.finding(original, &again.plan))
+}
+
+/// Whether only noise prevents a verdict on the one case in `so_far`, and more of it could help.
+pub fn is_too_noisy(original: &Verified, plan: &Plan, so_far: &CellResults) -> bool {
+    let originals = Entry::of_run(&original.plan, &original.cells);
+    let name = |entry: &Entry| name_of(entry.result());
+    Entry::of_cell(so_far).iter().any(|now| {
+        let then = originals.iter().find(|then| name(then) == name(now));
+        let confidence = shared_confidence(&originals);
+        let case = then
+            .map(|then| ReproducedCase::of(then, now, is_same_build(original, plan), confidence));
+        case.is_some_and(|case| case.reason.as_deref() == Some(NOISY))
+    })
+}
+
+fn is_same_build(original: &Verified, plan: &Plan) -> bool {
+    build_differences(&original.plan.provenance, &plan.provenance).is_empty()
+}
+
+/// Each case is another chance of a false alarm.
+fn shared_confidence(originals: &[Entry]) -> f64 {
+    let measured = originals.iter().filter(|entry| entry.total.is_some()).count();
+    1.0 - 0.05 / measured.max(1) as f64
+}
+
+fn name_of(result: &CaseResult) -> String {
+    format!("{} {} {}", result.target, result.cell, result.case)
+}
+
 impl Reproduction {
-    pub fn of(original: &Verified, again: &Verified) -> Reproduction {
-        let same_build =
-            build_differences(&original.plan.provenance, &again.plan.provenance).is_empty();
+    pub fn of(original: &Verified, plan: &Plan, cells: &[CellResults]) -> Reproduction {
+        let same_build = is_same_build(original, plan);
         let originals: Vec<Entry> = original.cells.iter().flat_map(Entry::of_cell).collect();
-        // Each case is another chance of a false alarm.
-        let measured = originals.iter().filter(|entry| entry.total.is_some()).count();
-        let confidence = 1.0 - 0.05 / measured.max(1) as f64;
+        let confidence = shared_confidence(&originals);
         let mut cases = Vec::new();
         let mut differences = Vec::new();
         let mut all_confirmed = true;
-        for (then, now) in originals.iter().zip(again.cells.iter().flat_map(Entry::of_cell)) {
+        for (then, now) in originals.iter().zip(cells.iter().flat_map(Entry::of_cell)) {
             if then.record().server.is_some() && now.record().server.is_some() {
                 differences.extend(unequal(then.record(), now.record()));
             }
@@ -97,22 +137,49 @@ impl Reproduction {
         };
         let differences = differences.iter().map(|found| found.then_and_now()).collect();
         let mut found = Reproduction { cases, ratios: Vec::new(), differences, verdict };
-        found.hold_to_ratios(original, again, same_build);
+        let then = Entry::of_run(&original.plan, &original.cells);
+        let now = Entry::of_run(plan, cells);
+        if let Some((then, now)) = Answer::of(&original.plan, &then).zip(Answer::of(plan, &now)) {
+            found.hold_to_ratios(&then, &now, same_build);
+        }
         found
     }
 
+    /// What is signed of it. It has no sentence, since a later release may word one otherwise.
+    pub fn finding(&self, original: &Verified, plan: &Plan) -> Finding {
+        let cases = self.cases.iter().filter(|case| self.ratios.is_empty() || case.is_other_work());
+        let cases = cases.map(|case| CaseFinding {
+            name: case.name.clone(),
+            verdict: case.verdict,
+            ratio: case.ratio.map(|ratio| ratio.value).filter(|ratio| ratio.is_finite()),
+        });
+        let ratios = self.ratios.iter().map(
+            |ReproducedRatio { name, ratios: [then, now], verdict, .. }| {
+                let ratio = now.zip(*then).map(|(now, then)| now.value / then.value);
+                CaseFinding {
+                    name: name.clone(),
+                    verdict: *verdict,
+                    ratio: ratio.filter(|ratio| ratio.is_finite()),
+                }
+            },
+        );
+        Finding {
+            format: FORMAT,
+            run: plan.run.clone(),
+            original: original.name(),
+            verdict: self.verdict,
+            cases: cases.chain(ratios).collect(),
+        }
+    }
+
     /// What a run of `versus` claims is its ratios, so they take the place of its speeds.
-    fn hold_to_ratios(&mut self, original: &Verified, again: &Verified, same_build: bool) {
-        let [then, now] = [original, again].map(|run| Entry::of_run(&run.plan, &run.cells));
-        let answers = Answer::of(&original.plan, &then).zip(Answer::of(&again.plan, &now));
-        let Some((then, now)) = answers else { return };
+    fn hold_to_ratios(&mut self, then: &Answer, now: &Answer, same_build: bool) {
         let pairs = then.pairs.iter().zip(&now.pairs).filter(|(then, _)| then.comparison.is_ok());
         self.ratios = pairs.map(|(then, now)| ReproducedRatio::of(then, now, same_build)).collect();
-        let is_other_work = |case: &ReproducedCase| {
-            case.work.is_some_and(|work| work.contains(&Sameness::Different))
-        };
         let any = |verdict| self.ratios.iter().any(|ratio| ratio.verdict == verdict);
-        self.verdict = if any(Agreement::Inconsistent) || self.cases.iter().any(is_other_work) {
+        self.verdict = if any(Agreement::Inconsistent)
+            || self.cases.iter().any(ReproducedCase::is_other_work)
+        {
             Agreement::Inconsistent
         } else if any(Agreement::NotComparable) || self.ratios.is_empty() {
             Agreement::NotComparable
@@ -140,7 +207,7 @@ impl ReproducedRatio {
                 match gap {
                     _ if gap > TOLERANCE => (Agreement::Inconsistent, Some("another ratio")),
                     _ if width < AGREEMENT => (Agreement::Consistent, None),
-                    _ => open("too noisy to tell"),
+                    _ => open(NOISY),
                 }
             }
         };
@@ -149,6 +216,10 @@ impl ReproducedRatio {
 }
 
 impl ReproducedCase {
+    fn is_other_work(&self) -> bool {
+        self.work.is_some_and(|work| work.contains(&Sameness::Different))
+    }
+
     fn of(then: &Entry, now: &Entry, same_build: bool, confidence: f64) -> ReproducedCase {
         let a = then.result();
         let b = now.result();
@@ -156,6 +227,9 @@ impl ReproducedCase {
         let work = both_qualified.then(|| sameness(then, now));
         let comparison = Comparison::of(then, now);
         let ratio = comparison.as_ref().map(|comparison| comparison.ratio);
+        // Each added repetition was another chance of a false alarm.
+        let added = b.repetitions.len().saturating_sub(b.parameters.repetitions as usize);
+        let confidence = 1.0 - (1.0 - confidence) / (added + 1) as f64;
         let interval = |confidence| ratio?.interval_at(confidence);
         let beyond = |[low, high]: [f64; 2]| low > TOLERANCE || high < 1.0 / TOLERANCE;
         let near = |[low, high]: [f64; 2]| low > 1.0 / AGREEMENT && high < AGREEMENT;
@@ -180,11 +254,19 @@ impl ReproducedCase {
             _ if interval(0.95).is_some_and(|found| near(found) && !beyond(found)) => {
                 (Agreement::Consistent, None)
             }
-            _ => open("too noisy to tell"),
+            _ if is_vague(then) => open("the original is too noisy, however often it is repeated"),
+            _ => open(NOISY),
         };
-        let name = format!("{} {} {}", b.target, b.cell, b.case);
-        ReproducedCase { name, work, ratio, verdict, reason }
+        ReproducedCase { name: name_of(b), work, ratio, added, verdict, reason }
     }
+}
+
+/// Whether even a speed without any noise could not be shown to agree with it.
+fn is_vague(original: &Entry) -> bool {
+    original.speed.as_ref().is_none_or(|speed| {
+        let steady = Spread { standard_deviation: Some(0.0), ..speed.clone() };
+        Ratio::of(&steady, speed).interval().is_none_or(|[_, high]| high >= AGREEMENT)
+    })
 }
 
 fn sameness(then: &Entry, now: &Entry) -> [Sameness; 2] {
@@ -227,24 +309,25 @@ fn sameness(then: &Entry, now: &Entry) -> [Sameness; 2] {
 mod tests {
     use super::*;
     use crate::evidence::verify;
-    use crate::model::{CaseResult, CellRecord, Flag, Pace, Profile};
 
-    /// The verdict on a steady run of the standard profile, against a changed copy of itself.
+    /// A run of the standard profile, at so many thousands a second.
+    fn steady(speed: f64, deviation: f64) -> Verified {
+        let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
+        let mut run = verify(folder.as_ref(), None).unwrap().verified().unwrap().clone();
+        let case = &mut run.cells[0].1[0];
+        case.parameters.profile = Profile::Standard;
+        let rate = &mut case.summary.as_mut().unwrap().all.per_second;
+        rate.mean = 1000.0 * speed;
+        rate.standard_deviation = Some(deviation);
+        run
+    }
+
+    /// The verdict on such a run, against a changed copy of itself.
     fn verdict(speed: f64, change: fn(&mut CellRecord, &mut CaseResult)) -> Agreement {
-        let run = |speed: f64| {
-            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
-            let mut run = verify(folder.as_ref(), None).unwrap().verified().unwrap().clone();
-            let case = &mut run.cells[0].1[0];
-            case.parameters.profile = Profile::Standard;
-            let rate = &mut case.summary.as_mut().unwrap().all.per_second;
-            rate.mean = 1000.0 * speed;
-            rate.standard_deviation = Some(10.0);
-            run
-        };
-        let mut again = run(speed);
+        let mut again = steady(speed, 10.0);
         let (record, cases) = &mut again.cells[0];
         change(record, &mut cases[0]);
-        Reproduction::of(&run(1.0), &again).verdict
+        Reproduction::of(&steady(1.0, 10.0), &again.plan, &again.cells).verdict
     }
 
     #[test]
@@ -256,22 +339,34 @@ mod tests {
     }
 
     #[test]
+    fn repetitions_are_wanted_only_where_they_could_bring_a_verdict() {
+        let wanted = |then: f64, now: f64, flag: Option<Flag>| {
+            let original = steady(1.0, then);
+            let mut again = steady(1.0, now);
+            again.cells[0].1[0].flags.extend(flag);
+            is_too_noisy(&original, &again.plan, &again.cells[0])
+        };
+        assert!(wanted(10.0, 400.0, None));
+        assert!(!wanted(10.0, 10.0, None) && !wanted(400.0, 10.0, None));
+        assert!(!wanted(10.0, 400.0, Some(Flag::DiskDrift)));
+    }
+
+    #[test]
     fn at_an_offered_rate_the_p99_decides() {
         let run = |p99| {
-            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats/1");
-            let mut run = verify(folder.as_ref(), None).unwrap().verified().unwrap().clone();
+            let mut run = steady(1.0, 10.0);
             let case = &mut run.cells[0].1[0];
-            case.parameters.profile = Profile::Standard;
             case.parameters.pace =
                 Some(Pace { rate: 1, backlog_us: 1, lag_limit_us: 1, p99_limit_us: None });
             case.repetitions = vec![case.repetitions[0].clone(); 3];
             case.summary.as_mut().unwrap().all.latency_us.p99 = p99;
             run
         };
-        let slower = Reproduction::of(&run(1000), &run(4000));
+        let against = |again: Verified| Reproduction::of(&run(1000), &again.plan, &again.cells);
+        let slower = against(run(4000));
         assert_eq!(slower.cases[0].ratio.unwrap().value, 0.25);
         assert_eq!(slower.verdict, Agreement::Inconsistent);
-        assert_eq!(Reproduction::of(&run(1000), &run(1050)).verdict, Agreement::Consistent);
+        assert_eq!(against(run(1050)).verdict, Agreement::Consistent);
     }
 
     #[test]

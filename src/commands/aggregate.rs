@@ -36,7 +36,7 @@ pub fn aggregate(arguments: Arguments, registry: &Registry) -> Exit {
     let Arguments { runs, plan, output, signers, key, label } = arguments;
     let read = || {
         check_new(&output)?;
-        label.as_deref().map_or(Ok(()), check_label)?;
+        label.as_deref().map_or(Ok(()), |label| check_label("--label", label))?;
         let jobs = PlanFile::read(&plan, registry)?.every_job();
         let signers = signers.as_deref().map(Signers::read).transpose()?;
         let key = Key::open(key.as_deref())?;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use anyhow::{Error, Result, bail, ensure};
 use clap::Args;
 
-use super::report::open;
+use super::verify::{AllowedSigners, open};
 use super::{Exit, Failure, print, print_json, quoted};
 use crate::analysis::{CasePair, Entry, Gate, entries, pairs};
 use crate::evidence::Verification;
@@ -35,9 +35,8 @@ pub struct Arguments {
     /// More runs, to pool with B as repetitions
     #[arg(long, value_name = "DIR", num_args = 1..)]
     pool_b: Vec<PathBuf>,
-    /// Accept only these keys; the format is ssh-keygen's
-    #[arg(long, value_name = "ALLOWED_SIGNERS")]
-    signers: Option<PathBuf>,
+    #[command(flatten)]
+    signers: AllowedSigners,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -45,7 +44,7 @@ pub struct Arguments {
 
 pub fn compare(arguments: Arguments) -> Exit {
     let with_pool = |first: &PathBuf, pool: &[PathBuf]| {
-        open(&[std::slice::from_ref(first), pool].concat(), arguments.signers.as_deref())
+        open(&[std::slice::from_ref(first), pool].concat(), &arguments.signers)
     };
     let a = with_pool(&arguments.a, &arguments.pool_a)?;
     let b = with_pool(&arguments.b, &arguments.pool_b)?;

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anyhow::anyhow;
 use clap::Args;
 
-use super::report::open;
+use super::verify::{AllowedSigners, open};
 use super::{Exit, Failure, print};
 use crate::analysis::Entry;
 use crate::model::one_line;
@@ -23,7 +23,7 @@ pub struct Arguments {
 
 /// Where there are several cases, a line that begins with `#` names each.
 pub fn export(Arguments { dir, target, case }: Arguments) -> Exit {
-    let folders = open(&[dir], None)?;
+    let folders = open(&[dir], &AllowedSigners::default())?;
     let cells = folders.iter().flat_map(|folder| &folder.runs).flat_map(|run| &run.cells);
     let fits = |wanted: &Option<String>, name: &str| {
         wanted.as_ref().is_none_or(|wanted| wanted.trim().eq_ignore_ascii_case(name))

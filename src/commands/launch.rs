@@ -53,6 +53,9 @@ pub struct Launch {
     /// A note to keep with the run
     #[arg(long, value_name = "TEXT")]
     label: Option<String>,
+    /// The commit or version of the database under test, which names the run in a history
+    #[arg(long, value_name = "TEXT")]
+    revision: Option<String>,
     /// Check the options and print the plan, starting nothing
     #[arg(long)]
     dry_run: bool,
@@ -90,9 +93,13 @@ impl Launch {
         registry: &Registry,
         format: &Format,
     ) -> Result<Launched, Failure> {
-        self.label.as_deref().map_or(Ok(()), check_label).map_err(Failure::BadInput)?;
-        request.check_size().map_err(Failure::BadInput)?;
+        let revision = self.revision.map(|text| text.trim().to_owned()).or(request.revision.take());
+        request.revision = revision.filter(|text| !text.is_empty());
         request.label = self.label;
+        for (option, text) in [("--label", &request.label), ("--revision", &request.revision)] {
+            check_label(option, text.as_deref().unwrap_or_default()).map_err(Failure::BadInput)?;
+        }
+        request.check_size().map_err(Failure::BadInput)?;
         request.flush_control = self.flush_control.unwrap_or(request.flush_control);
         let has_server_cpus = self.server_cpus.is_some();
         let limits = &mut request.limits;
@@ -225,7 +232,8 @@ pub fn check_new(output: &Path) -> anyhow::Result<()> {
     let parent = std::path::absolute(output)?.ancestors().find_map(|path| path.canonicalize().ok());
     let is_signed = |folder: &&Path| {
         let has = |name| folder.join(name).exists();
-        has("signer.pub") && (has("plan.json.sig") || has("cohort.json.sig"))
+        has("signer.pub")
+            && ["plan.json.sig", "cohort.json.sig", "site.json.sig"].into_iter().any(has)
     };
     if let Some(signed) = parent.iter().flat_map(|parent| parent.ancestors()).find(is_signed) {
         bail!(

@@ -61,13 +61,13 @@ enum Command {
     },
     /// Try a target file and its driver, and say what to mend next
     Check(Box<check::Arguments>),
-    /// Check the signatures, files and figures of a run or a cohort
+    /// Check the signatures, files and figures of runs and cohorts, and the pages of a site
     Verify(verify::Arguments),
-    /// Verify a run, repeat it here and compare
+    /// Verify a run, repeat it here, and sign what that shows
     Reproduce(Box<reproduce::Arguments>),
     /// Hold one run or cohort against another, case by case
     Compare(compare::Arguments),
-    /// Write a static site, Markdown and CSV from runs and cohorts
+    /// Write a static site, Markdown and CSV from runs and cohorts, with their history
     Report(report::Arguments),
     /// Print a run's figures as YCSB does
     Export(export::Arguments),
@@ -101,7 +101,7 @@ enum Command {
         #[arg(long, value_name = "FILE")]
         key: Option<PathBuf>,
     },
-    /// Print the JSON Schema of a file in a run or a cohort, or of the drivers' protocol
+    /// Print the JSON Schema of a signed file, or of the drivers' protocol
     Schema {
         #[arg(value_enum, default_value = "case", ignore_case = true)]
         file: schema::File,

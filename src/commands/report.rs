@@ -1,60 +1,34 @@
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::anyhow;
 use clap::Args;
 
 use super::launch::check_new;
+use super::verify::{AllowedSigners, open};
 use super::{Exit, Failure, print, quoted};
-use crate::evidence::{self, Signers, Verification};
+use crate::evidence::Key;
 use crate::model::one_line;
-use crate::report::{self, StaticSite};
-
-/// Each result of a case is held against each of its equals.
-const MOST_RUNS: usize = 1000;
+use crate::report::StaticSite;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Runs and cohorts
+    /// Runs, cohorts, and earlier sites for the evidence in them
     #[arg(value_name = "DIR", required = true)]
     dirs: Vec<PathBuf>,
     /// The site's folder, which must not exist
     #[arg(long, value_name = "DIR")]
     output: PathBuf,
-    /// Accept only these keys; the format is ssh-keygen's
-    #[arg(long, value_name = "ALLOWED_SIGNERS")]
-    signers: Option<PathBuf>,
+    #[command(flatten)]
+    signers: AllowedSigners,
+    /// An OpenSSH Ed25519 key to sign the site with [default: one made on first use]
+    #[arg(long, value_name = "FILE")]
+    key: Option<PathBuf>,
 }
 
-pub fn report(Arguments { dirs, output, signers }: Arguments) -> Exit {
+pub fn report(Arguments { dirs, output, signers, key }: Arguments) -> Exit {
     check_new(&output).map_err(Failure::BadInput)?;
-    let folders = open(&dirs, signers.as_deref())?;
+    let folders = open(&dirs, &signers)?;
     let site = StaticSite::new(&folders).map_err(Failure::BadInput)?;
-    site.write(&output)?;
-    print(&format!("{}.\nOpen {}\n", one_line(&site.headline), quoted(&output.join("index.html"))))
-}
-
-/// Fails unless every folder verifies.
-pub fn open(dirs: &[PathBuf], signers: Option<&Path>) -> Result<Vec<Verification>, Failure> {
-    let signers = signers.map(Signers::read).transpose().map_err(Failure::BadInput)?;
-    let check = |runs: usize| match runs {
-        ..=MOST_RUNS => Ok(()),
-        _ => {
-            Err(Failure::BadInput(anyhow!("there may be {MOST_RUNS} runs, with those of cohorts")))
-        }
-    };
-    let mut runs = dirs.len();
-    check(runs)?;
-    let mut folders = Vec::new();
-    for dir in dirs {
-        let found = evidence::open(dir, signers.as_ref()).map_err(Failure::BadInput)?;
-        if found.verified().is_none() {
-            let problems = report::verification(&found);
-            let why = "does not verify, so nothing is drawn from it";
-            return Err(anyhow!("{} {why}:\n{}", quoted(dir), problems.trim_end()).into());
-        }
-        runs += found.runs.len() - 1;
-        check(runs)?;
-        folders.push(found);
-    }
-    Ok(folders)
+    let headline = one_line(&site.headline);
+    site.write(&output, Key::open(key.as_deref()).map_err(Failure::BadInput)?)?;
+    print(&format!("{headline}.\nOpen {}\n", quoted(&output.join("index.html"))))
 }

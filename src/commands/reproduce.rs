@@ -1,25 +1,33 @@
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, anyhow};
 use clap::Args;
 
 use super::launch::Launch;
 use super::results::Format;
-use super::{Exit, Failure, print, quoted, verify};
-use crate::analysis::{Agreement, Reproduction, build_differences, command_for};
+use super::verify::AllowedSigners;
+use super::{Exit, Failure, print, quoted};
+use crate::analysis::{Reproduction, build_differences, check_finding, command_for};
 use crate::database::Registry;
 use crate::evidence::{self, Bundle, provenance};
-use crate::model::{FlushChoice, Mode, Plan, PlannedCell, one_line};
+use crate::judge::check_versus;
+use crate::model::{Agreement, FlushChoice, INVENTORY, Mode, Plan, PlannedCell, one_line};
 use crate::plan::{
-    Request, RuntimeChoice, attach_data, attach_targets, check_recorded, foreign_code,
+    Request, Rerun, RuntimeChoice, attach_data, attach_targets, check_recorded, foreign_code, time,
 };
 use crate::report;
 
 #[derive(Args)]
 #[group(id = "reproduce")]
 pub struct Arguments {
+    /// The folder of a run
+    dir: PathBuf,
     #[command(flatten)]
-    original: verify::Arguments,
+    signers: AllowedSigners,
+    /// Where noise prevents a verdict, add repetitions for up to this long [default: 10min]
+    #[arg(long, value_name = "TIME", value_parser = time)]
+    budget: Option<Duration>,
     /// Go on although this is not the build that made the run
     #[arg(long)]
     anyway: bool,
@@ -37,13 +45,15 @@ pub struct Arguments {
 }
 
 pub async fn reproduce(
-    Arguments { original, anyway, trust, data, targets, mut launch }: Arguments,
+    Arguments { dir, signers, budget, anyway, trust, data, targets, mut launch }: Arguments,
     registry: &Registry,
 ) -> Exit {
-    let verification = original.check()?;
+    let verification =
+        evidence::verify(&dir, signers.read()?.as_ref()).map_err(Failure::BadInput)?;
+    print(&report::verification(std::slice::from_ref(&verification)))?;
     let Some(recorded) = verification.verified() else { return Ok(1) };
     let plan = &recorded.plan;
-    check_build(plan, &original.dir, anyway)?;
+    check_build(plan, &dir, anyway)?;
     attach_targets(plan, &targets, registry).map_err(Failure::BadInput)?;
     let mut whole = plan.clone();
     attach_data(&mut whole.cells, &data).map_err(Failure::BadInput)?;
@@ -61,14 +71,26 @@ pub async fn reproduce(
         FlushChoice::On if !plan.cells.iter().any(PlannedCell::is_smoke) => FlushChoice::Auto,
         choice => choice,
     };
+    let mut versus = plan.versus.clone();
+    // Its rounds go on by themselves until each ratio is known.
+    if let Some((own, given)) =
+        versus.as_mut().and_then(|of| of.budget_seconds.as_mut()).zip(budget)
+    {
+        *own = given.as_secs_f64();
+    }
+    versus.iter().try_for_each(check_versus).map_err(Failure::BadInput)?;
+    let budget = budget.unwrap_or(Duration::from_secs(INVENTORY.reproduce.budget_seconds));
+    let rerun = Rerun::of(recorded.clone(), &cells, budget);
     let request = Request {
+        revision: plan.revision.clone(),
+        rerun: Some(rerun.into()),
         flush_control,
         cells,
         files: data,
         limits: plan.limits.clone(),
         interleaved: plan.interleaved,
-        versus: plan.versus.clone(),
-        p99: plan.p99_us.map(std::time::Duration::from_micros),
+        versus,
+        p99: plan.p99_us.map(Duration::from_micros),
         sources: launch.servers.hand_out(plan).map_err(Failure::BadInput)?,
         runtime: if has_processes { RuntimeChoice::Process } else { RuntimeChoice::Docker },
         ..Request::default()
@@ -77,8 +99,14 @@ pub async fn reproduce(
     let Some(folder) = launched.folder else { return Ok(launched.status) };
 
     let again = evidence::verify(&folder, None)?;
-    let found =
-        Reproduction::of(recorded, again.verified().context("the new run does not verify")?);
+    let again = again.verified().context("the new run does not verify")?;
+    check_finding(recorded, again)?;
+    let found = Reproduction::of(recorded, &again.plan, &again.cells);
+    print(&format!(
+        "Its verdict is signed. Derive it again: dbassay verify {} {}\n",
+        quoted(&dir),
+        quoted(&folder)
+    ))?;
     print(&format!("\n{}", report::reproduction(&found)))?;
     Ok(match found.verdict {
         _ if launched.status != 0 => launched.status,

@@ -3,7 +3,7 @@ use schemars::generate::SchemaSettings;
 
 use super::{Exit, print_json};
 use crate::database::driver::Line;
-use crate::model::{CaseResult, CellRecord, Cohort, Manifest, Plan};
+use crate::model::{CaseResult, CellRecord, Cohort, Finding, Manifest, Plan, Site};
 
 #[derive(Clone, ValueEnum)]
 pub enum File {
@@ -12,6 +12,8 @@ pub enum File {
     Plan,
     Manifest,
     Cohort,
+    Reproduction,
+    Site,
     /// A line of the protocol of a target file's driver
     Driver,
 }
@@ -25,6 +27,8 @@ pub fn schema(file: File) -> Exit {
         File::Plan => generator.into_root_schema_for::<Plan>(),
         File::Manifest => generator.into_root_schema_for::<Manifest>(),
         File::Cohort => generator.into_root_schema_for::<Cohort>(),
+        File::Reproduction => generator.into_root_schema_for::<Finding>(),
+        File::Site => generator.into_root_schema_for::<Site>(),
         // A driver may leave out what has a default.
         File::Driver => {
             SchemaSettings::draft2020_12().into_generator().into_root_schema_for::<Line>()

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::disk::{flush, flush_name, make_folders};
 use super::gather::gather;
 use super::names::{COHORT, SIGNER, is_cohort, signature_of};
-use super::verify::Verifier;
+use super::verify::{Extent, Verifier};
 use super::{Folder, Key, Signers, Verification, Verified, verify};
 use crate::model::Cohort;
 
@@ -19,8 +19,7 @@ pub fn open(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
     if !is_cohort(root) {
         return verify(root, signers);
     }
-    // What lies deeper belongs to a run, which answers for it.
-    let mut verifier = Verifier::new(root, 2, signers)?;
+    let mut verifier = Verifier::new(root, Extent::Top, signers)?;
     let stated = verifier.signed::<Cohort>(COHORT);
     let own = [COHORT, &signature_of(COHORT), SIGNER].map(String::from);
     let extra: Vec<_> = verifier.files.keys().filter(|name| !own.contains(name)).cloned().collect();
@@ -33,19 +32,11 @@ pub fn open(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
             verifier.problem(name, "is extra: a cohort has no such folder");
             continue;
         }
-        match verify(&root.join(name), signers) {
-            Ok(found) => {
-                verifier.found.sound_cases += found.sound_cases;
-                for (file, what) in &found.problems {
-                    verifier.problem(&format!("{name}/{file}"), what);
-                }
-                verifier
-                    .found
-                    .files
-                    .extend(found.files.iter().map(|file| Path::new(name).join(file)));
-                runs.extend(found.runs);
-            }
-            Err(error) => verifier.problem(name, format!("{error:#}")),
+        if let Some(found) = verifier.inner(name, verify(&root.join(name), signers)) {
+            verifier.found.files.extend(
+                found.files.into_iter().map(|(file, hash)| (format!("{name}/{file}"), hash)),
+            );
+            runs.extend(found.runs);
         }
     }
     if let Some(stated) = stated.as_ref().filter(|_| verifier.found.problems.is_empty()) {
@@ -102,7 +93,7 @@ pub fn write(root: &Path, key: Key, cohort: &Cohort, runs: &[Verification]) -> R
 }
 
 fn copy(from: &Verification, to: &Path) -> Result<()> {
-    for name in &from.files {
+    for name in from.files.keys() {
         let copy = to.join(name);
         copy.parent().map_or(Ok(()), make_folders)?;
         fs::copy(from.root.join(name), &copy)?;

@@ -96,6 +96,7 @@ pub fn gather(
 
 /// A plan file can ask only for stock servers that dbassay starts.
 fn job_of(plan: &Plan) -> Result<&Job> {
+    ensure!(plan.reproduces.is_none(), "is a reproduction, which no plan can ask for");
     for cell in &plan.cells {
         ensure!(cell.tuning.is_none(), "has `tuning`, which no plan can ask for");
         ensure!(

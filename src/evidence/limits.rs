@@ -4,6 +4,8 @@ use anyhow::{Result, ensure};
 
 pub const LARGEST_FILE: u64 = 64 << 20;
 pub const LARGEST_RUN: u64 = 4 << 30;
+/// In a report or a site, with those of cohorts.
+pub const MOST_RUNS: usize = 1000;
 pub const MOST_FILES: usize = 100_000;
 /// In memory, an object may take forty times its bytes. No file of ours is so dense as to reach
 /// these below `LARGEST_FILE`.

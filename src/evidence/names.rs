@@ -1,6 +1,9 @@
-//! The names of a run's and a cohort's files, and the time in them.
+//! The names of the files of a run, a cohort and a site, and the time in them.
 
 pub const COHORT: &str = "cohort.json";
+pub const SITE: &str = "site.json";
+pub const EVIDENCE: &str = "evidence";
+pub const FINDING: &str = "reproduction.json";
 pub const PLAN: &str = "plan.json";
 pub const MANIFEST: &str = "manifest.json";
 pub const SIGNER: &str = "signer.pub";
@@ -13,6 +16,12 @@ pub fn now() -> String {
 
 pub fn is_cohort(root: &std::path::Path) -> bool {
     [COHORT, &signature_of(COHORT)].iter().any(|name| root.join(name).exists())
+}
+
+/// Also one that has lost its record.
+pub fn is_site(root: &std::path::Path) -> bool {
+    let has = |name| root.join(name).exists();
+    has(SITE) || has("index.html") && has(EVIDENCE)
 }
 
 pub fn signature_of(path: &str) -> String {

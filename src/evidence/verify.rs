@@ -14,16 +14,19 @@ use super::Signers;
 use super::key::is_signed_by;
 use super::limits::{LARGEST_FILE, LARGEST_RUN, MOST_FILES, check_density, check_length};
 use super::names::{
-    MANIFEST, PLAN, PROGRESS, SIGNER, is_cohort, is_listed, next_signature_of, signature_of,
+    FINDING, MANIFEST, PLAN, PROGRESS, SIGNER, is_cohort, is_listed, is_site, next_signature_of,
+    signature_of,
 };
 use crate::image::sha256_of_file;
 use crate::judge;
-use crate::model::{CaseResult, CellRecord, Cohort, FORMAT, Manifest, Plan, PlannedCell};
+use crate::model::{
+    CaseResult, CellRecord, Cohort, FORMAT, Finding, Manifest, Original, Plan, PlannedCell, Site,
+};
 
 /// By name, the first thing found wrong with a file or folder.
 pub type Problems = BTreeMap<String, String>;
 
-/// What was found in the folder of a run or of a cohort.
+/// What was found in the folder of a run, a cohort or a site.
 #[derive(Default)]
 pub struct Verification {
     pub root: PathBuf,
@@ -34,10 +37,15 @@ pub struct Verification {
     /// The cases that are rightly signed and add up, even in a run that does not verify.
     pub sound_cases: usize,
     pub cohort: Option<Cohort>,
-    /// Empty if anything was found wrong.
+    pub site: Option<Site>,
+    /// Whether a site's pages were drawn again, and came out the same.
+    pub is_redrawn: bool,
+    /// A site's runs and cohorts. Empty if anything was found wrong.
+    pub sources: Vec<Verification>,
+    /// Those of a run or a cohort, likewise.
     pub runs: Vec<Verified>,
-    /// What a copy must hold, from `root`. No signature covers `progress`, which is left out.
-    pub files: Vec<PathBuf>,
+    /// What a copy must hold, with each SHA-256. No signature covers `progress`, which is left out.
+    pub files: BTreeMap<String, String>,
 }
 
 /// A run in which nothing was found wrong. Only `verify` makes one.
@@ -50,13 +58,44 @@ pub struct Verified {
     pub fingerprint: String,
     /// Of `manifest.json`, which stands for the whole run.
     pub manifest_sha256: String,
+    /// Set in a run of `reproduce`. Only the original can show that it is true.
+    pub finding: Option<Finding>,
     _checked: (),
 }
 
 impl Verification {
+    /// A site's runs and cohorts, or else itself.
+    pub fn parts(&self) -> &[Verification] {
+        if self.site.is_some() { &self.sources } else { std::slice::from_ref(self) }
+    }
+
+    /// For what only `analysis` or `report` can find wrong.
+    pub fn reject(&mut self, problems: Problems) {
+        self.problems.extend(problems);
+        if !self.problems.is_empty() {
+            self.runs.clear();
+            self.sources.clear();
+        }
+    }
+
+    pub fn all_runs(&self) -> impl Iterator<Item = &Verified> {
+        self.parts().iter().flat_map(|part| &part.runs)
+    }
+
     /// The run, or a cohort's first.
     pub fn verified(&self) -> Option<&Verified> {
         self.runs.first()
+    }
+}
+
+impl Verified {
+    pub fn is(&self, original: &Original) -> bool {
+        self.manifest_sha256 == original.manifest_sha256
+    }
+
+    /// As a reproduction refers to it.
+    pub fn name(&self) -> Original {
+        Original { run: self.plan.run.clone(), manifest_sha256: self.manifest_sha256.clone() }
     }
 }
 
@@ -64,12 +103,13 @@ impl Verification {
 pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
     ensure!(root.is_dir(), "{} is not a folder", root.display());
     ensure!(!is_cohort(root), "{} is a cohort; name a folder under its runs/", root.display());
+    ensure!(!is_site(root), "{} is a site; name a folder under its evidence/", root.display());
     ensure!(
         [PLAN, MANIFEST, SIGNER].iter().any(|name| root.join(name).exists()),
         "{} has no {PLAN}; name the folder of one run, such as results/<run id>",
         root.display()
     );
-    let mut verifier = Verifier::new(root, usize::MAX, signers)?;
+    let mut verifier = Verifier::new(root, Extent::All, signers)?;
     let manifest = verifier.manifest();
     if let Some(plan) = verifier.signed::<Plan>(PLAN) {
         if manifest.as_ref().is_some_and(|manifest| manifest.run != plan.run) {
@@ -80,6 +120,7 @@ pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
             .iter()
             .filter_map(|cell| verifier.cell(&plan, cell, manifest.is_some()))
             .collect();
+        let finding = verifier.finding(&plan, manifest.is_some());
         let unplanned = verifier
             .files
             .keys()
@@ -90,7 +131,8 @@ pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
         let fingerprint = verifier.found.fingerprint.clone().unwrap_or_default();
         let manifest_sha256 = verifier.files.get(MANIFEST).cloned().unwrap_or_default();
         let root = root.into();
-        let run = Verified { root, plan, cells, fingerprint, manifest_sha256, _checked: () };
+        let run =
+            Verified { root, plan, cells, fingerprint, manifest_sha256, finding, _checked: () };
         verifier.found.runs.push(run);
     }
     Ok(verifier.finish())
@@ -100,6 +142,16 @@ pub fn verify(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
 #[derive(Deserialize)]
 struct Head {
     format: u32,
+}
+
+/// How much of a folder is its own. What lies deeper than two levels belongs to an inner folder.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Extent {
+    All,
+    /// The inner folders count towards its size.
+    Top,
+    /// Each inner folder has limits of its own.
+    TopAlone,
 }
 
 #[derive(Default)]
@@ -113,22 +165,29 @@ pub(super) struct Verifier {
 }
 
 impl Verifier {
-    /// Lists `root` down to `depth`, and finds its signer.
-    pub fn new(root: &Path, depth: usize, signers: Option<&Signers>) -> Result<Verifier> {
+    /// Lists `root`, and finds its signer.
+    pub fn new(root: &Path, extent: Extent, signers: Option<&Signers>) -> Result<Verifier> {
         let mut verifier = Verifier::default();
         verifier.found.root = root.into();
-        verifier.list(depth)?;
+        verifier.list(extent)?;
         verifier.identify(signers);
         Ok(verifier)
     }
 
     pub fn finish(mut self) -> Verification {
-        if !self.found.problems.is_empty() {
-            self.found.runs.clear();
-        }
-        let signed = self.files.into_keys().filter(|name| name != PROGRESS);
-        self.found.files.extend(signed.map(PathBuf::from));
+        self.found.reject(Problems::new());
+        self.found.files.extend(self.files.into_iter().filter(|(name, _)| name != PROGRESS));
         self.found
+    }
+
+    /// Takes over what is wrong with a folder inside this one.
+    pub fn inner(&mut self, name: &str, found: Result<Verification>) -> Option<Verification> {
+        let found = found.map_err(|error| self.problem(name, format!("{error:#}"))).ok()?;
+        self.found.sound_cases += found.sound_cases;
+        for (file, what) in &found.problems {
+            self.problem(&format!("{name}/{file}"), what);
+        }
+        Some(found)
     }
 
     pub fn problem(&mut self, file: &str, what: impl Into<String>) {
@@ -137,8 +196,9 @@ impl Verifier {
     }
 
     /// Nothing is read until all sizes are known, since a sparse file costs its sender nothing.
-    fn list(&mut self, depth: usize) -> Result<()> {
-        let entries = WalkDir::new(&self.found.root).min_depth(1);
+    fn list(&mut self, extent: Extent) -> Result<()> {
+        let depth = if extent == Extent::TopAlone { 2 } else { usize::MAX };
+        let entries = WalkDir::new(&self.found.root).min_depth(1).max_depth(depth);
         let mut plain = Vec::new();
         let mut total = 0;
         for (count, entry) in entries.into_iter().enumerate() {
@@ -146,9 +206,8 @@ impl Verifier {
             let entry = entry?;
             let name = entry.path().strip_prefix(&self.found.root)?.to_string_lossy().into_owned();
             let metadata = entry.metadata()?;
-            // A cohort's runs count towards its size.
             total += if metadata.len() <= LARGEST_FILE { metadata.len() } else { 0 };
-            if entry.depth() > depth {
+            if extent != Extent::All && entry.depth() > 2 {
                 continue;
             } else if metadata.is_dir() {
                 self.folders.push(name);
@@ -224,18 +283,38 @@ impl Verifier {
             return None;
         }
         let manifest: Manifest = self.signed(MANIFEST)?;
-        let names = manifest.files.keys().chain(self.files.keys().filter(|name| is_listed(name)));
+        self.compare("the manifest", &manifest.files, is_listed);
+        Some(manifest)
+    }
+
+    /// Holds the files that `list` should have against the hashes in it.
+    pub fn compare(
+        &mut self,
+        list: &str,
+        hashes: &BTreeMap<String, String>,
+        is_listed: impl Fn(&str) -> bool,
+    ) {
+        let names = hashes.keys().chain(self.files.keys().filter(|name| is_listed(name)));
         for name in names.cloned().collect::<BTreeSet<_>>() {
-            match (manifest.files.get(&name), self.files.get(&name)) {
+            match (hashes.get(&name), self.files.get(&name)) {
                 (Some(_), None) => self.problem(&name, "is missing"),
-                (None, _) => self.problem(&name, "is extra: the manifest does not list it"),
+                (None, _) => self.problem(&name, format!("is extra: {list} does not list it")),
                 (listed, actual) if listed != actual => {
-                    self.problem(&name, "is altered: the manifest has another SHA-256")
+                    self.problem(&name, format!("is altered: {list} has another SHA-256"))
                 }
                 _ => {}
             }
         }
-        Some(manifest)
+    }
+
+    fn finding(&mut self, plan: &Plan, finished: bool) -> Option<Finding> {
+        let is_due = finished || self.files.contains_key(FINDING);
+        let original = plan.reproduces.as_ref().filter(|_| is_due)?;
+        let finding: Finding = self.signed(FINDING)?;
+        if finding.run != plan.run || finding.original != *original {
+            self.problem(FINDING, "belongs to other runs than the plan");
+        }
+        Some(finding)
     }
 
     fn cell(

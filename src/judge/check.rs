@@ -40,6 +40,10 @@ pub fn check_case(
     earlier: &[CaseResult],
 ) -> Result<()> {
     check_identity(plan, cell, case, record, stated)?;
+    let done = stated.repetitions.len();
+    let planned = stated.parameters.repetitions;
+    let most = plan.most_repetitions(&stated.parameters);
+    ensure!(done <= most as usize, "has {done} repetitions of {planned}");
     match stated.searches() {
         Some(searches) => {
             ensure!(stated.search.is_none(), "has a `search` outside its rounds");
@@ -152,7 +156,7 @@ fn check_figures(result: &CaseResult, work: &Parameters, stated: &Repetition) ->
     follows("", stated, &derived)
 }
 
-fn follows<T: Serialize>(name: &str, stated: &T, derived: &T) -> Result<()> {
+pub fn follows<T: Serialize>(name: &str, stated: &T, derived: &T) -> Result<()> {
     match first_difference(name, &serde_json::to_value(stated)?, &serde_json::to_value(derived)?) {
         Some(difference) => bail!(difference),
         None => Ok(()),

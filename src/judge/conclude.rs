@@ -20,7 +20,7 @@ use crate::model::{CaseResult, CellRecord, Flag, Mode, Status};
 pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResult]) -> Result<()> {
     let planned = result.parameters.repetitions as usize;
     let done = result.repetitions.len();
-    let is_enough = done == planned || result.parameters.rounds && done < planned;
+    let is_enough = done >= planned || result.parameters.rounds;
     ensure!(is_enough && done > 0, "it has {done} repetitions of {planned}");
     if let Some(searches) = result.searches() {
         return qualify_searches(record, result, searches);

@@ -20,7 +20,7 @@ mod session;
 mod statistics;
 mod summary;
 
-pub use check::{check_case, check_cell};
+pub use check::{check_case, check_cell, follows};
 pub use conclude::{check_replication, disqualify, qualify};
 pub use figures::{derive_figures, is_sustained};
 pub use gate::withhold_timings;

@@ -16,6 +16,7 @@ pub struct Inventory {
     pub method_version: u32,
     pub defaults: Defaults,
     pub versus: VersusDefaults,
+    pub reproduce: Reproducing,
     pub bounds: Bounds,
     pub timing: Timing,
     pub flags: FlagThresholds,
@@ -46,6 +47,12 @@ pub struct VersusDefaults {
     pub measure_us: u64,
     pub warmup_us: u64,
     pub least_arrivals: u64,
+}
+
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Reproducing {
+    pub repetitions_factor: u32,
+    pub budget_seconds: u64,
 }
 
 #[derive(Debug, Deserialize, Serialize)]

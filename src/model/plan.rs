@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    BASELINE, Cell, FlushChoice, Mode, Parameters, Profile, Provenance, Status, TargetFile, Tuning,
-    Versus, database_of,
+    BASELINE, Cell, FlushChoice, INVENTORY, Mode, Original, Parameters, Profile, Provenance,
+    Status, TargetFile, Tuning, Versus, database_of,
 };
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -15,6 +15,12 @@ pub struct Plan {
     pub method_version: u32,
     pub created_at: String,
     pub label: Option<String>,
+    /// Of the database under test, as `--revision` gave it.
+    #[serde(default)]
+    pub revision: Option<String>,
+    /// Set by `reproduce`. A case may then have more repetitions than planned.
+    #[serde(default)]
+    pub reproduces: Option<Original>,
     /// Null unless the run is a job of a plan file.
     #[serde(default)]
     pub job: Option<Job>,
@@ -105,6 +111,16 @@ impl Plan {
     /// Whether a server will hold data of the user's.
     pub fn has_data(&self) -> bool {
         self.cells.iter().any(PlannedCell::has_data)
+    }
+
+    /// A reproduction may add repetitions, unless each is a turn or a part of a search.
+    pub fn most_repetitions(&self, of: &Parameters) -> u32 {
+        let is_fixed = self.interleaved || of.is_step() || of.is_search() || of.fault().is_some();
+        if self.reproduces.is_none() || is_fixed {
+            return of.repetitions;
+        }
+        let most = of.repetitions.saturating_mul(INVENTORY.reproduce.repetitions_factor);
+        most.min(INVENTORY.bounds.repetitions).max(of.repetitions)
     }
 
     pub fn requires_flush_control(&self) -> bool {

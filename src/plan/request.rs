@@ -1,13 +1,15 @@
 //! What is asked for, until it becomes a plan.
 
+use std::cell::Cell;
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::Result;
 
 use super::bounds::check_size;
 use super::sources::Sources;
-use crate::evidence::now;
+use crate::evidence::{Verified, now};
 use crate::model::{
     FORMAT, FlushChoice, INVENTORY, Job, LimitOptions, Plan, PlannedCell, Provenance, Versus,
 };
@@ -19,6 +21,8 @@ pub struct Request {
     pub cells: Vec<PlannedCell>,
     pub limits: LimitOptions,
     pub label: Option<String>,
+    pub revision: Option<String>,
+    pub rerun: Option<Rc<Rerun>>,
     pub job: Option<Job>,
     pub interleaved: bool,
     pub versus: Option<Versus>,
@@ -32,6 +36,13 @@ pub struct Request {
     pub tries_messages: bool,
 }
 
+/// The run that `reproduce` repeats.
+pub struct Rerun {
+    pub original: Verified,
+    /// What is left for repetitions beyond the planned ones.
+    pub budget: Cell<Duration>,
+}
+
 #[derive(Clone, Copy, Default, PartialEq)]
 pub enum RuntimeChoice {
     #[default]
@@ -43,6 +54,18 @@ pub enum RuntimeChoice {
 pub struct RunId {
     pub name: String,
     created_at: String,
+}
+
+impl Rerun {
+    /// No repetitions are added where they could make the run too large to verify.
+    pub fn of(original: Verified, cells: &[PlannedCell], budget: Duration) -> Rerun {
+        let mut longest = cells.to_vec();
+        for case in longest.iter_mut().flat_map(|cell| &mut cell.cases) {
+            case.parameters.repetitions *= INVENTORY.reproduce.repetitions_factor;
+        }
+        let budget = check_size(&longest).map_or(Duration::ZERO, |()| budget);
+        Rerun { original, budget: budget.into() }
+    }
 }
 
 impl RunId {
@@ -68,6 +91,8 @@ impl Request {
             method_version: INVENTORY.method_version,
             created_at: id.created_at,
             label,
+            revision: self.revision,
+            reproduces: self.rerun.map(|rerun| rerun.original.name()),
             job,
             interleaved,
             versus,

@@ -45,10 +45,10 @@ pub fn check_setting(name: &str, value: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn check_label(label: &str) -> Result<()> {
+pub fn check_label(option: &str, label: &str) -> Result<()> {
     let longest = INVENTORY.bounds.label_characters;
-    ensure!(label.chars().count() <= longest, "--label has at most {longest} characters");
-    ensure!(!has_secret(label), "--label seems to hold a secret, which {PUBLISHED}");
+    ensure!(label.chars().count() <= longest, "{option} has at most {longest} characters");
+    ensure!(!has_secret(label), "{option} seems to hold a secret, which {PUBLISHED}");
     Ok(())
 }
 
@@ -213,7 +213,7 @@ mod tests {
     #[test]
     fn a_switch_a_count_and_prose_are_no_secrets() {
         for label in ["second pass: warm cache", "cache bypass=all", "auth=off, pass=2"] {
-            assert!(check_label(label).is_ok(), "{label}");
+            assert!(check_label("--label", label).is_ok(), "{label}");
         }
         assert!(["pass=hunter2", "auth: hunter2", "password=1"].into_iter().all(has_secret));
     }

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use std::env;
 use std::mem::take;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::future::try_join_all;
 
 use super::limits::Shares;
 use super::programs::Programs;
-use super::request::{Request, RuntimeChoice};
+use super::request::{Request, Rerun, RuntimeChoice};
 use super::sources::{ServerOptions, Source, Sources};
 use super::stock::stock_source;
 use crate::database::{Endpoints, Registry, ask_for_gaps};
@@ -34,6 +35,7 @@ pub struct Setup<'a> {
     pub target_folders: Vec<PathBuf>,
     /// Whether each message of a driver is tried before the first case.
     pub tries_messages: bool,
+    pub rerun: Option<Rc<Rerun>>,
     /// The engines' id for the image of each target that has one.
     pub images: BTreeMap<String, String>,
     /// This host's, or one for each node. Empty without Docker.
@@ -46,7 +48,7 @@ impl<'a> Setup<'a> {
     /// Fails only on bad input, and reaches no engine or server.
     pub fn new(
         registry: &'a Registry,
-        Request { cells, limits, sources, tries_messages, .. }: &mut Request,
+        Request { cells, limits, sources, tries_messages, rerun, .. }: &mut Request,
         options: ServerOptions,
     ) -> Result<Setup<'a>> {
         let machine = machine()?;
@@ -77,6 +79,7 @@ impl<'a> Setup<'a> {
             programs: BTreeMap::new(),
             target_folders: Vec::new(),
             tries_messages: *tries_messages,
+            rerun: rerun.clone(),
             images: BTreeMap::new(),
             engines: Vec::new(),
             no_disk: OnceCell::new(),

@@ -2,9 +2,11 @@
 
 use super::table::{Field, Table, number, text};
 use super::words::{factor, lines, with_interval};
-use crate::analysis::{Agreement, ReproducedRatio, Reproduction, Sameness};
+use crate::analysis::{ReproducedRatio, Reproduction, Sameness};
+use crate::model::Agreement;
 
-pub fn reproduction(Reproduction { cases, ratios, differences, verdict }: &Reproduction) -> String {
+/// Of its cases, and after `versus` of its ratios.
+pub fn tables(Reproduction { cases, ratios, .. }: &Reproduction) -> Vec<Table> {
     let rows = cases.iter().map(|case| {
         let interval = case.ratio.and_then(|ratio| ratio.interval_at(0.95));
         let reason = case.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
@@ -12,15 +14,19 @@ pub fn reproduction(Reproduction { cases, ratios, differences, verdict }: &Repro
             text("case", case.name.clone()),
             text("counts", case.work.map(|[counts, _]| counts.to_string())),
             text("digests", case.work.map(|[_, digests]| digests.to_string())),
+            number("added repetitions", (case.added > 0).then(|| case.added.to_string())),
             number("speed now/then", case.ratio.map(|ratio| factor(ratio.value))),
             number("95% interval", interval.map(|ends| ends.map(factor).join("–"))),
             text("verdict", ratios.is_empty().then(|| format!("{}{reason}", case.verdict))),
         ]
     });
-    let mut text = rows.collect::<Table>().aligned();
-    if !ratios.is_empty() {
-        text += &format!("\n{}", ratios.iter().map(against_baseline).collect::<Table>().aligned());
-    }
+    let all: [Table; 2] = [rows.collect(), ratios.iter().map(against_baseline).collect()];
+    all.into_iter().filter(|table| !table.0.is_empty()).collect()
+}
+
+pub fn reproduction(found: &Reproduction) -> String {
+    let Reproduction { cases, ratios, differences, verdict } = found;
+    let mut text = Vec::from_iter(tables(found).iter().map(Table::aligned)).join("\n");
     let work = || cases.iter().filter_map(|case| case.work);
     if work().any(|work| work.contains(&Sameness::NotFixed)) {
         text += "\nWhat is not fixed depends on timing, and differs between honest runs.\n";

@@ -124,13 +124,27 @@ pub fn named(problems: &Problems) -> String {
     lines(problems.iter().map(|(name, what)| format!("{name}: {what}")))
 }
 
-/// With what vouches for the key.
 pub fn signer(found: &Verification) -> String {
-    let fingerprint = found.fingerprint.as_deref().unwrap_or_default();
-    match &found.principal {
+    key(found.fingerprint.as_deref().unwrap_or_default(), found.principal.as_ref())
+}
+
+/// With what vouches for it.
+pub fn key(fingerprint: &str, principal: Option<&String>) -> String {
+    match principal {
         Some(principal) => format!("{principal} ({fingerprint})"),
         None => format!("{fingerprint}, for which nothing vouches without --signers"),
     }
+}
+
+/// As `listed`, but of a long list only the start.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>) -> String {
+    const SHOWN: usize = 4;
+    let mut items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.len() > SHOWN + 1 {
+        let more = items.split_off(SHOWN).len();
+        items.push(format!("{} more", count(more as u64)));
+    }
+    listed(items)
 }
 
 pub fn tally(statuses: impl Iterator<Item = Status>) -> String {

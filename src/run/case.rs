@@ -1,5 +1,7 @@
 //! One case under its load.
 
+use std::ops::RangeInclusive;
+
 use anyhow::{Context, Result, ensure};
 
 use super::fault::{self, Occasion};
@@ -9,17 +11,17 @@ use crate::deploy::{Deployed, guarantee, probe};
 use crate::judge::check_lag;
 use crate::model::{CaseResult, CellRecord, Load, Repetition, Turn};
 
-/// Adds to `result` all repetitions, or in a turn one of them. An error leaves in it what was
-/// measured. The steps of a cell work in its `shared` namespace.
+/// Adds to `result` the repetitions with these numbers. An error leaves in it what was measured.
+/// The steps of a cell work in its `shared` namespace.
 pub async fn measure(
     deployed: &Deployed<'_>,
     record: &CellRecord,
     shared: Option<&str>,
     turn: Option<&Turn>,
+    numbers: RangeInclusive<u32>,
     result: &mut CaseResult,
 ) -> Result<()> {
     let parameters = result.parameters.clone();
-    let numbers = turn.map_or(1..=parameters.repetitions, |turn| turn.repetition..=turn.repetition);
     let blank = Repetition { turn: turn.map(|turn| turn.number), ..Repetition::default() };
     match parameters.load() {
         Load::Fault(kind) => {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::reproduction::add_repetitions;
 use super::{case, flush_control};
 use crate::deploy::{
     Deployed, Deployment, Needs, RunContext, admit, explain, guarantee, keep_samples, or_death,
@@ -276,9 +277,16 @@ impl<'a> CellRun<'a> {
         let result = &mut self.results[case];
         date(&mut result.started_at);
         let before = result.repetitions.len();
-        let measured = case::measure(deployed, &self.record, shared, turn, result).await;
+        let all = 1..=result.parameters.repetitions;
+        let numbers = turn.map_or(all, |turn| turn.repetition..=turn.repetition);
+        let began = Instant::now();
+        let measured = async {
+            case::measure(deployed, &self.record, shared, turn, numbers, result).await?;
+            add_repetitions(deployed, &self.record, began.elapsed(), result).await
+        };
+        let measured = measured.await;
         judge::name_limits(&self.record, result);
-        let is_whole = result.repetitions.len() == result.parameters.repetitions as usize;
+        let is_whole = result.repetitions.len() >= result.parameters.repetitions as usize;
         // What a fault did to the servers is no news.
         let is_fault = result.parameters.fault().is_some();
         // Its figures must not stand under the hash of other programs, even after a signal.

@@ -7,6 +7,7 @@ mod fault;
 mod flush_control;
 mod hop;
 mod repetition;
+mod reproduction;
 mod rounds;
 mod schedule;
 mod search;
@@ -93,8 +94,10 @@ pub async fn execute(
             after_round(&run, number, began, &mut cells, watcher);
         }
     }
-    let cells = cells.into_iter().filter_map(CellRun::into_results).collect();
-    let mut errors = Vec::from_iter(saved.and_then(|()| folder.into_inner().seal(plan)).err());
+    let cells: Vec<_> = cells.into_iter().filter_map(CellRun::into_results).collect();
+    let mut folder = folder.into_inner();
+    let saved = saved.and_then(|()| reproduction::sign_verdict(&run, &cells, &mut folder));
+    let mut errors = Vec::from_iter(saved.and_then(|()| folder.seal(plan)).err());
     let is_sealed = errors.is_empty();
     // After a signal the evidence comes first: a CI runner follows up with SIGKILL.
     for removal in put_off {

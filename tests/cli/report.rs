@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::fs;
 
 use serde_json::json;
@@ -8,18 +7,8 @@ use crate::common::agreement::check;
 use crate::forge::{self, forge, set};
 use crate::rivals::{MARKUP, fail, flag, rival, weaken, with_base};
 
-fn text(sandbox: &Sandbox, name: &str) -> String {
-    fs::read_to_string(sandbox.path(name)).expect(name)
-}
-
-/// These columns of each line of a site's CSV.
 fn columns(sandbox: &Sandbox, site: &str, heads: &str) -> Vec<String> {
-    let reader = csv::Reader::from_path(sandbox.path(site).join("results.csv")).unwrap();
-    let lines = reader.into_deserialize::<BTreeMap<String, String>>().map(Result::unwrap);
-    let pick = |line: BTreeMap<String, String>| {
-        heads.split(' ').map(|head| line[head].as_str()).collect::<Vec<_>>().join(",")
-    };
-    lines.map(pick).collect()
+    sandbox.columns(&format!("{site}/results.csv"), heads)
 }
 
 #[test]
@@ -47,21 +36,21 @@ fn equals_are_ranked_and_the_rest_stand_aside() {
             "failing,,,"
         ]
     );
-    for page in ["site/index.html", "site/report.md"].map(|name| text(&sandbox, name)) {
+    for page in ["site/index.html", "site/report.md"].map(|name| sandbox.text(name)) {
         for wanted in [
             "beta is 2.00× as fast as alpha (95% interval 1.99–2.01)",
             "write guarantee: not-flushed against flushed-on-one",
             "disk-drift",
             "In 1 case, a figure that is not comparable is better",
             "failed: a wrong answer",
-            "dbassay reproduce evidence/6-a",
+            "dbassay reproduce site/evidence/6-a",
         ] {
             assert!(page.contains(wanted), "{wanted}");
         }
     }
     // The failed run's repetitions still hold their rates.
-    assert!(text(&sandbox, "site/run-1.html").contains("9,000"));
-    assert!(!text(&sandbox, "site/run-2.html").contains("9,000"));
+    assert!(sandbox.text("site/run-1.html").contains("9,000"));
+    assert!(!sandbox.text("site/run-2.html").contains("9,000"));
     sandbox.run("verify site/evidence/6-a").expect(0, "1 qualified");
 
     rival(&sandbox, "w2", "weaker", &[2999.0, 3001.0]);
@@ -69,7 +58,7 @@ fn equals_are_ranked_and_the_rest_stand_aside() {
     sandbox.run("report a b w w2 --output groups").expect(0, "");
     let ranks = columns(&sandbox, "groups", "target group rank");
     assert_eq!(ranks, ["beta,1,1", "alpha,1,2", "weak,2,1", "weaker,2,2"]);
-    assert!(text(&sandbox, "groups/index.html").contains("Ranked apart (write guarantee"));
+    assert!(sandbox.text("groups/index.html").contains("Ranked apart (write guarantee"));
 
     for (runs, answer) in [
         ("a w", "No winner: no two of these results are comparable"),
@@ -92,7 +81,7 @@ fn an_error_in_a_cell_bars_a_rank_as_it_bars_a_verdict() {
     sandbox.run("compare a b").expect(0, "an error in B's cell: a node would not go");
     sandbox.run("report a b --output site").expect(0, "No winner");
     assert_eq!(columns(&sandbox, "site", "target rank per_second"), ["alpha,,1000", "beta,,2000"]);
-    assert!(text(&sandbox, "site/index.html").contains("a node would not go"));
+    assert!(sandbox.text("site/index.html").contains("a node would not go"));
 }
 
 #[test]
@@ -111,7 +100,7 @@ fn nothing_below_a_lower_bound_is_called_fastest() {
         .expect(0, "above is at least 2.93× as fast as alpha");
     let lines = columns(&sandbox, "site", "target rank winner bound");
     assert_eq!(lines, ["alpha,1,false,", "beta,2,false,", "above,,,at-least"]);
-    for page in ["site/index.html", "site/report.md"].map(|name| text(&sandbox, name)) {
+    for page in ["site/index.html", "site/report.md"].map(|name| sandbox.text(name)) {
         assert!(page.contains("≥6,000") && !page.contains("is fastest"), "{page}");
     }
     sandbox.run("compare a above").expect(0, "B is at least 2.93× as fast as A");
@@ -133,7 +122,7 @@ fn every_repetition_is_drawn_alike_over_time() {
     let sandbox = with_base(2);
     rival(&sandbox, "a", "alpha", &[500.0, 1500.0]);
     sandbox.run("report a --output site").expect(0, "");
-    let page = text(&sandbox, "site/index.html");
+    let page = sandbox.text("site/index.html");
     let chart = page.split("<figure>").find(|chart| chart.contains("Throughput over time"));
     let lines: Vec<&str> = chart.unwrap().split(r#"<g class="s0">"#).skip(1).collect();
     assert!(lines.len() == 2 && lines.iter().all(|line| line.contains("marker")), "{lines:?}");
@@ -179,10 +168,10 @@ fn markup_and_formulas_stay_text() {
     set(&sandbox.path("run"), "plan.json", "/label", json!(MARKUP));
     sandbox.run("report run --output site").expect(0, "");
     for name in ["index.html", "run-1.html", "report.md"] {
-        let page = text(&sandbox, &format!("site/{name}"));
+        let page = sandbox.text(&format!("site/{name}"));
         assert!(page.contains("=1+1 &lt;b id=planted&gt;") && !page.contains("<b id="), "{name}");
     }
-    assert!(text(&sandbox, "site/report.md").contains(r"\| \[a\](b)"));
+    assert!(sandbox.text("site/report.md").contains(r"\| \[a\](b)"));
     let expected = format!("'@<b id=planted>,'{MARKUP},failed: {MARKUP}");
     assert_eq!(columns(&sandbox, "site", "target label reason"), [expected]);
 }
@@ -209,7 +198,7 @@ fn only_verified_evidence_is_drawn_and_only_into_a_new_folder() {
         assert!(!sandbox.path("site").exists());
     }
     sandbox.run("report run --signers run/signer.pub --output site").expect(0, "index.html");
-    assert!(text(&sandbox, "site/index.html").contains("unavailable: sqlite is embedded"));
+    assert!(sandbox.text("site/index.html").contains("unavailable: sqlite is embedded"));
 }
 
 #[test]
@@ -223,7 +212,7 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
     sandbox.run("report cohort --output site").expect(0, "sqlite on its own");
     sandbox.run("verify site/evidence/1-cohort").expect(0, "11 qualified");
     sandbox.run("compare cohort job").expect(2, "the same results");
-    let page = text(&sandbox, "site/index.html");
+    let page = sandbox.text("site/index.html");
     for wanted in [
         "This is a local cohort",
         "under concurrent writes",
@@ -246,7 +235,7 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
         });
     }
     sandbox.run("report job plain --output two").expect(0, "No winner");
-    assert!(text(&sandbox, "two/index.html").contains("indexes; those of plain do not"));
+    assert!(sandbox.text("two/index.html").contains("indexes; those of plain do not"));
     let compared = sandbox.run("compare job plain --target sqlite,plain --json").stdout;
     assert_eq!(compared.matches(" indexes: its writes").count(), 2, "update and mixed-kv");
 
@@ -257,7 +246,7 @@ fn a_cohort_with_a_session_is_drawn_with_what_a_reader_must_know() {
         .expect(0, "");
     sandbox.run("report ci --output again").expect(0, "");
     for name in ["index.html", "run-1.html", "report.md"] {
-        let page = text(&sandbox, &format!("again/{name}"));
+        let page = sandbox.text(&format!("again/{name}"));
         assert!(page.contains("run again: this is attempt 2"), "{name}");
         assert!(!page.contains("local cohort"), "{name}");
     }

@@ -7,6 +7,7 @@ pub mod conformance;
 pub mod loads;
 pub mod records;
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
@@ -141,6 +142,20 @@ impl Sandbox {
 
     pub fn json(&self, name: &str) -> Value {
         serde_json::from_slice(&fs::read(self.path(name)).expect(name)).unwrap()
+    }
+
+    pub fn text(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).expect(name)
+    }
+
+    /// These columns of each line of a CSV file.
+    pub fn columns(&self, name: &str, heads: &str) -> Vec<String> {
+        let reader = csv::Reader::from_path(self.path(name)).unwrap();
+        let lines = reader.into_deserialize::<BTreeMap<String, String>>().map(Result::unwrap);
+        let pick = |line: BTreeMap<String, String>| {
+            heads.split(' ').map(|head| line[head].as_str()).collect::<Vec<_>>().join(",")
+        };
+        lines.map(pick).collect()
     }
 
     pub fn data_is_gone(&self) -> bool {

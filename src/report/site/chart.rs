@@ -39,11 +39,19 @@ impl Axis {
 
     /// From zero, in round steps.
     pub fn linear(most: f64, label: fn(f64) -> String) -> Axis {
+        Axis::between(0.0, most, label)
+    }
+
+    /// In round steps. `least` is well below `most`.
+    pub fn between(least: f64, most: f64, label: fn(f64) -> String) -> Axis {
         let most = most.clamp(1e-3, 1e15);
-        let decade = 10f64.powf((most / 4.0).log10().floor());
+        let least = least.min(0.9 * most);
+        let span = most - least;
+        let decade = 10f64.powf((span / 4.0).log10().floor());
         let steps = [1.0, 2.0, 5.0].map(|times| times * decade);
-        let step = steps.into_iter().find(|step| most / step <= 5.0).unwrap_or(10.0 * decade);
-        let ticks = (0..=(most / step).ceil() as u32).map(|index| f64::from(index) * step);
+        let step = steps.into_iter().find(|step| span / step <= 5.0).unwrap_or(10.0 * decade);
+        let indexes = (least / step) as u32..=(most / step).ceil() as u32;
+        let ticks = indexes.map(|index| f64::from(index) * step);
         Axis::with_ticks(ticks.map(|value| (value, label(value))).collect())
     }
 

@@ -68,7 +68,7 @@ pub fn guarantees_and_flags(view: &SiteView, contests: &[Contest]) -> Markup {
         @if !flags.is_empty() {
             section #flags {
                 h2 { "Flags" }
-                @if !view.is_versus() {
+                @if view.versus().is_none() {
                     p { "A tuned result is ranked only against its baseline. Every other flag but the short window bars a result from a ranking, except that targets which took turns share a drifting disk and an unchecked script." }
                 }
                 (facts(flags.into_iter().map(|(name, text)| (name, Some(text)))))

@@ -18,7 +18,7 @@ use crate::report::words::{self, bytes, mean_microseconds};
 pub fn case(view: &SiteView, contest: &Contest) -> Markup {
     let mut rows = named(contest);
     // Contenders have their verdicts on the first sheet, and no rank.
-    let is_ranked = !view.is_versus();
+    let is_ranked = view.versus().is_none();
     for row in rows.iter_mut().filter(|_| !is_ranked) {
         row.rank = None;
         row.standing = None;

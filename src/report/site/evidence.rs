@@ -9,7 +9,7 @@ use super::view::{SiteView, link};
 use crate::analysis::command_for;
 use crate::model::{Ci, Mode, Provenance, one_line};
 use crate::report::cohort::{about, run_again};
-use crate::report::words::{counted, distinct, joined, signer, tally};
+use crate::report::words::{counted, distinct, joined, tally};
 
 /// What kind of evidence this is, and of when, for the top of a page.
 pub fn stamp(view: &SiteView) -> String {
@@ -35,7 +35,7 @@ pub fn stamp(view: &SiteView) -> String {
 /// A paragraph on the cohort that a run is in.
 pub fn disclosure(run: &SiteRun) -> Option<String> {
     let cohort = run.source.cohort.as_ref()?;
-    let signed = format!("This cohort is signed by {}.", signer(run.source));
+    let signed = format!("This cohort is signed by {}.", run.source_signer);
     let again = cohort
         .jobs
         .iter()
@@ -44,9 +44,9 @@ pub fn disclosure(run: &SiteRun) -> Option<String> {
 }
 
 pub fn commands(view: &SiteView) -> Vec<String> {
-    let verify = view.sources().map(|run| format!("dbassay verify {}", run.source_folder));
-    let reproduce = view.runs.iter().map(|run| format!("dbassay reproduce {}", arguments(run)));
-    verify.chain(reproduce).collect()
+    let ranked = view.runs.iter().enumerate().filter(|(run, _)| view.current.contains(run));
+    let reproduce = ranked.map(|(_, run)| format!("dbassay reproduce site/{}", arguments(run)));
+    ["dbassay verify site".into()].into_iter().chain(reproduce).collect()
 }
 
 fn arguments(run: &SiteRun) -> String {
@@ -69,8 +69,8 @@ fn section(view: &SiteView, body: Markup) -> Markup {
         (body)
         h3.minor { "Check it yourself" }
         p {
-            "In this site's folder, " code { "verify" } " checks the signatures and recomputes the "
-            "figures. Add " code { "--signers" } " with the publisher's key, taken from elsewhere. "
+            "With a copy of this site in the folder " code { "site" } ", " code { "verify" } " checks the "
+            "signatures, recomputes the figures and draws the pages again. Add " code { "--signers" } " with the publisher's key, taken from elsewhere. "
             code { "reproduce" } " repeats a run on your machine and compares."
         }
         pre { (commands(view).join("\n")) }
@@ -93,17 +93,17 @@ pub fn overview(view: &SiteView) -> Markup {
                 td { (plan.job.as_ref().map_or(&plan.run, |job| &job.name)) }
                 td { (distinct(plan.cells.iter().map(|cell| cell.target.as_str())).join(", ")) }
                 td { (tally(cases.map(|case| case.status))) }
-                td { @if let Some(label) = &plan.label { (label) } }
+                td { (joined(plan.revision.iter().chain(&plan.label), " · ").unwrap_or_default()) }
                 td { a href={ (link(&run.folder)) "/manifest.json" } { "manifest" } }
             }
         }
     };
     let each = |of: fn(&SiteRun) -> String| joined(view.runs.iter().map(of), "\n");
-    let heads = ["page", "name", "targets", "cases", "label", "original"];
+    let heads = ["page", "name", "targets", "cases", "revision and label", "original"];
     let runs = frame(html! { @for head in heads { th scope="col" { (head) } } }, body);
     let origins = facts([
         ("Signed by", each(|run| run.signer.clone())),
-        ("Revision", each(|run| revision(&run.verified.plan.provenance))),
+        ("Runner's revision", each(|run| revision(&run.verified.plan.provenance))),
         ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
     ]);
     html! { section.prose #evidence { (section(view, html! { (runs) (origins) })) } }
@@ -119,11 +119,12 @@ pub fn run(view: &SiteView, run: &SiteRun) -> Markup {
         ("Run", Some(plan.run.clone())),
         ("Job", plan.job.as_ref().map(|job| job.name.clone())),
         ("Label", plan.label.clone()),
+        ("Database's revision", plan.revision.clone()),
         ("Started", Some(plan.created_at.clone())),
         ("Signed by", Some(run.signer.clone())),
         ("CI", ci.or(Some("none: a local run".into()))),
         ("dbassay", Some(format!("{}, method {}", provenance.version, plan.method_version))),
-        ("Revision", Some(revision(provenance))),
+        ("Runner's revision", Some(revision(provenance))),
         ("Runner's SHA-256", Some(provenance.binary_sha256.clone())),
         ("Bundle", provenance.store_paths.as_ref().map(|paths| paths.bundle.clone())),
         ("Bundle's SHA-256", provenance.content_hashes.as_ref().map(|of| of.bundle.clone())),

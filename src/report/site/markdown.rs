@@ -1,21 +1,37 @@
 //! The answer and the figures as Markdown, for a pull request or a job's summary.
 
+use super::reproductions::Repeat;
 use super::view::{SiteView, link};
 use super::{answer, conditions, details, evidence};
-use crate::analysis::Answer;
 use crate::report::answer::comment;
 use crate::report::conclusions::{capacity_lines, fairness, headline, verdicts};
 use crate::report::findings::tables;
+use crate::report::history;
 use crate::report::markup::{list, table, text};
 
-pub fn markdown(view: &SiteView, answer: Option<&Answer>) -> String {
-    if let Some(answer) = answer {
-        let run = &view.runs[0];
-        return comment(
-            answer,
-            &format!("Run {}, signed by {}", run.verified.plan.run, run.signer),
-        );
+pub fn markdown(view: &SiteView, repeats: &[&Repeat]) -> String {
+    let mut blocks = Vec::new();
+    if view.is_history() {
+        blocks.push(format!("# {}", text(&history::headline(&view.histories))));
+        blocks.extend(changes(view));
     }
+    blocks.extend(repeats.iter().map(|repeat| text(&repeat.sentence())));
+    blocks.push(match view.answer().zip(view.versus()) {
+        Some((answer, run)) => {
+            comment(&answer, &format!("Run {}, signed by {}", run.verified.plan.run, run.signer))
+        }
+        None => ranking(view),
+    });
+    blocks.join("\n\n")
+}
+
+fn changes(view: &SiteView) -> Vec<String> {
+    let changed = view.histories.iter().filter(|of| !of.changes.is_empty());
+    let lines = changed.flat_map(|of| history::changes(of).into_iter().chain(history::caveats(of)));
+    lines.map(|line| text(&line)).collect()
+}
+
+fn ranking(view: &SiteView) -> String {
     let contests = &view.contests;
     let mut blocks = vec![format!("# {}", text(&headline(contests)))];
     blocks.extend(capacity_lines(contests).iter().map(|line| text(line)));
@@ -35,6 +51,10 @@ pub fn markdown(view: &SiteView, answer: Option<&Answer>) -> String {
         let items = exclusions.iter().map(|(name, line)| item(name, line));
         blocks.extend(list("### What has no rank or no figure, and why", items.collect()));
     }
+    if !view.histories.is_empty() && !view.is_history() {
+        blocks.extend(["## History".into(), text(&history::headline(&view.histories)) + "."]);
+        blocks.extend(changes(view));
+    }
     blocks.extend(["## Guarantees".into(), table(&conditions::guarantees(contests))]);
     let flags = conditions::flag_lines(contests);
     blocks.extend(list("## Flags", flags.iter().map(|(flag, line)| item(flag, line)).collect()));
@@ -48,6 +68,6 @@ pub fn markdown(view: &SiteView, answer: Option<&Answer>) -> String {
         blocks.push(format!("{number}. {manifest}, signed by {}.{label}", text(&run.signer)));
     }
     let commands = evidence::commands(view).into_iter().map(|line| format!("    {line}"));
-    blocks.extend(list("In this folder:", commands.collect()));
+    blocks.extend(list("With a copy of this site in the folder `site`:", commands.collect()));
     blocks.join("\n\n") + "\n"
 }

@@ -7,76 +7,141 @@ mod chart;
 mod conditions;
 mod details;
 mod evidence;
+mod history;
 mod markdown;
 mod page;
 mod plots;
 mod recall;
+mod reproductions;
 mod sheet;
 mod source;
 mod spreadsheet;
 mod sweeps;
 mod view;
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use maud::{Markup, html};
 
 use super::conclusions::{capacity_lines, fairness, headline};
 use super::sentences;
 use crate::analysis::Contest;
-use crate::evidence::Verification;
+use crate::evidence::{Key, Problems, SITE, Verification, write_site};
+use crate::image::sha256;
+use crate::model::Release;
 use page::page;
+use source::Principals;
 use view::{SiteView, cell_page};
 
 /// Everything that a report holds, made before anything is written.
-pub struct StaticSite {
+pub struct StaticSite<'a> {
     pub headline: String,
-    files: Vec<(String, String)>,
-    /// From where, and to where in the site.
-    originals: Vec<(PathBuf, PathBuf)>,
+    pages: Vec<(String, String)>,
+    sources: Vec<(String, &'a Verification)>,
+    principals: Principals,
 }
 
-impl StaticSite {
-    pub fn new(folders: &[Verification]) -> Result<StaticSite> {
-        let runs = source::runs(folders);
-        let view = SiteView::of(&runs, &runs)?;
+impl<'a> StaticSite<'a> {
+    pub fn new(folders: &'a [Verification]) -> Result<StaticSite<'a>> {
+        let named = |of: &Verification| of.fingerprint.clone().zip(of.principal.clone());
+        StaticSite::draw(folders, folders.iter().filter_map(named).collect())
+    }
+
+    /// Nothing but the arguments may decide a page, or `verify` could not draw it again.
+    fn draw(folders: &'a [Verification], principals: Principals) -> Result<StaticSite<'a>> {
+        let sources = source::placed(folders)?;
+        let runs = source::runs(folders, &principals);
+        let cells = runs.iter().flat_map(|run| &run.verified.plan.cells);
+        let targets: BTreeSet<_> = cells.map(|cell| &cell.target).collect();
+        let repeats = reproductions::repeats(&runs);
+        let repeats = Vec::from_iter(&repeats);
+        let view = SiteView::of(&runs, &targets)?;
         let answer = view.answer();
-        let headline =
-            answer.as_ref().map_or_else(|| headline(&view.contests), sentences::headline);
+        let headline = match &answer {
+            _ if view.is_history() => super::history::headline(&view.histories),
+            Some(answer) => sentences::headline(answer),
+            None => headline(&view.contests),
+        };
         let stamp = evidence::stamp(&view);
         // With several cells, each has its charts on a page of its own.
         let several = view.cells().count() > 1 && answer.is_none();
-        let index = html! { (body(&view, &view.contests, !several)) (evidence::overview(&view)) };
+        let histories = |most, is_top| history::section(&runs, &view.histories, most, is_top);
+        let index = html! {
+            (reproductions::notices(&repeats))
+            @if view.is_history() {
+                h1 { (headline) }
+                (histories(history::FEW, true))
+                section { p.divider { "The latest results" } }
+            }
+            (body(&view, &view.contests, !several))
+            @if !view.is_history() && !view.histories.is_empty() { (histories(history::FEW, false)) }
+            (evidence::overview(&view))
+        };
         let mut pages = vec![("index.html".into(), page(&headline, &stamp, index))];
         for cell in view.cells().filter(|_| several) {
             let title = cell[0].cell.to_string();
             pages.push((cell_page(cell), page(&title, &stamp, body(&view, cell, true))));
         }
+        if view.histories.len() > history::FEW {
+            pages.push((
+                history::PAGE.into(),
+                page("History", &stamp, histories(usize::MAX, false)),
+            ));
+        }
         for run in &runs {
-            let own = SiteView::of(std::slice::from_ref(run), &runs)?;
+            let own = SiteView::of(std::slice::from_ref(run), &targets)?;
             let title = format!("Run {}", run.verified.plan.run);
-            let all = html! { (body(&own, &own.contests, true)) (evidence::run(&own, run)) };
+            let repeats = Vec::from_iter(repeats.iter().copied().filter(|of| of.concerns(run)));
+            let all = html! {
+                (reproductions::notices(&repeats))
+                (body(&own, &own.contests, true))
+                (reproductions::details(&repeats, run))
+                (evidence::run(&own, run))
+            };
             pages.push((run.page.clone(), page(&title, &format!("{title} alone"), all)));
         }
-        pages.push(("report.md".into(), markdown::markdown(&view, answer.as_ref())));
+        pages.push(("report.md".into(), markdown::markdown(&view, &repeats)));
         pages.push(("results.csv".into(), spreadsheet::csv(&view.contests)?));
-        Ok(StaticSite { headline, files: pages, originals: source::originals(folders)? })
+        if !view.histories.is_empty() {
+            pages.push(("history.csv".into(), spreadsheet::history_csv(&view.histories)?));
+        }
+        Ok(StaticSite { headline, pages, sources, principals })
     }
 
-    /// Makes `root`, which must not exist. After an error, nothing is left of it.
-    pub fn write(&self, root: &Path) -> Result<()> {
-        let parents = |path: &Path| path.parent().map_or(Ok(()), fs::create_dir_all);
-        let failed = || format!("cannot write {}", root.display());
-        parents(root).and_then(|()| fs::create_dir(root)).with_context(failed)?;
-        let fill = || {
-            for (from, to) in &self.originals {
-                parents(&root.join(to)).and_then(|()| fs::copy(from, root.join(to)))?;
+    /// Makes `root`, which must not exist.
+    pub fn write(self, root: &Path, key: Key) -> Result<()> {
+        write_site(root, key, &self.pages, &self.sources, self.principals)
+    }
+}
+
+/// Draws a sound site again from its evidence. One that says this release drew it must be the same.
+pub fn check_pages(found: &mut Verification) {
+    let Some(site) = found.site.as_ref().filter(|_| found.problems.is_empty()) else { return };
+    let mut problems = Problems::new();
+    match StaticSite::draw(&found.sources, site.principals.clone()) {
+        Err(error) => drop(problems.insert(SITE.into(), format!("cannot be drawn: {error:#}"))),
+        Ok(drawn) => {
+            let pages = drawn.pages.iter().map(|(name, text)| (name, sha256(text.as_bytes())));
+            let pages: BTreeMap<_, _> = pages.collect();
+            let places: BTreeSet<_> =
+                drawn.sources.iter().map(|(place, _)| Path::new(place)).collect();
+            let is_original = |name: &str| {
+                let mut folders = Path::new(name).ancestors();
+                folders.any(|folder| places.contains(folder))
+            };
+            let stated = site.files.keys().filter(|name| !is_original(name));
+            for name in stated.chain(pages.keys().copied()) {
+                if site.files.get(name) != pages.get(name) {
+                    problems.insert(name.clone(), "is not what the evidence gives".into());
+                }
             }
-            self.files.iter().try_for_each(|(name, text)| fs::write(root.join(name), text))
-        };
-        fill().inspect_err(|_| drop(fs::remove_dir_all(root))).with_context(failed)
+        }
+    }
+    found.is_redrawn = problems.is_empty();
+    if site.drawn_by == Release::current() {
+        found.reject(problems);
     }
 }
 

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use crate::analysis::{Contest, Performance, Ratio, Standing};
+use crate::analysis::{Contest, History, Performance, Ratio, Standing};
 use crate::model::{Counter, one_line};
 use crate::report::conclusions::reasons;
+use crate::report::history::figure_name;
 use crate::report::words::{self, joined};
 
 pub fn csv(contests: &[Contest]) -> Result<String> {
@@ -13,13 +14,48 @@ pub fn csv(contests: &[Contest]) -> Result<String> {
         lines.push(line(row, None, row.entry.total.as_ref()));
         lines.extend(row.entry.mix().map(|(kind, of)| line(row, Some(kind), Some(of))));
     }
+    written(&lines)
+}
+
+/// A line for each run in each history.
+pub fn history_csv(histories: &[History]) -> Result<String> {
+    let mut lines = Vec::new();
+    for history in histories {
+        for (at, moment) in history.moments.iter().enumerate() {
+            let result = moment.entry.result();
+            let level = history.levels.iter().rfind(|(start, _)| *start <= at);
+            let step = history.changes.iter().find(|of| of.moments[1] == at).map(|of| of.ratio);
+            let interval = step.and_then(|step| step.interval());
+            lines.push(vec![
+                ("cell", text(&result.cell)),
+                ("case", text(&result.case)),
+                ("target", text(&result.target)),
+                ("run", text(&result.run)),
+                ("started", text(&moment.plan.created_at)),
+                ("revision", optional(moment.plan.revision.as_ref())),
+                ("label", optional(moment.plan.label.as_ref())),
+                ("status", text(result.status)),
+                ("flags", optional(joined(moment.entry.flags(), " "))),
+                ("figure", text(figure_name(history.figure))),
+                ("value", number(moment.value)),
+                ("level", number(level.map(|(_, level)| *level))),
+                ("step", number(step.map(|step| step.value))),
+                ("step_low", number(interval.map(|[low, _]| low))),
+                ("step_high", number(interval.map(|[_, high]| high))),
+            ]);
+        }
+    }
+    written(&lines)
+}
+
+fn written(lines: &[Vec<(&str, String)>]) -> Result<String> {
     // Quoted, text stays in one cell even where a spreadsheet splits at semicolons.
     let style = csv::QuoteStyle::NonNumeric;
     let mut writer = csv::WriterBuilder::new().quote_style(style).from_writer(Vec::new());
     if let Some(first) = lines.first() {
         writer.write_record(first.iter().map(|(head, _)| head))?;
     }
-    for line in &lines {
+    for line in lines {
         writer.write_record(line.iter().map(|(_, value)| value))?;
     }
     Ok(String::from_utf8(writer.into_inner()?)?)
@@ -106,6 +142,7 @@ fn line(
         ("limit", whole(optional(entry.cause().map(|cause| cause.limit.kind)))),
         ("log_bytes_per_operation", whole(number(entry.per_operation(Counter::LogBytes)))),
         ("log_flushes_per_operation", whole(number(entry.per_operation(Counter::LogFlushes)))),
+        ("revision", optional(entry.parts[0].revision)),
     ]
 }
 

@@ -6,33 +6,53 @@ use anyhow::Result;
 
 use super::chart::STYLES;
 use super::source::{SiteRun, slug};
-use crate::analysis::{Answer, Contest, Entry, RunPart, Standing, contests, entries};
+use crate::analysis::{
+    Answer, Contest, Entry, History, Record, RunPart, Standing, contests, distinct,
+};
 
 pub struct SiteView<'a> {
     pub runs: &'a [SiteRun<'a>],
     pub contests: Vec<Contest<'a>>,
+    pub histories: Vec<History<'a>>,
+    /// The places of the runs that have a result in `contests`.
+    pub current: BTreeSet<usize>,
     /// In the order of the plans.
     entries: Vec<Entry<'a>>,
     /// Of the whole site, so that a target looks the same on every page.
-    targets: BTreeSet<&'a String>,
+    targets: &'a BTreeSet<&'a String>,
 }
 
 impl<'a> SiteView<'a> {
-    pub fn of(runs: &'a [SiteRun<'a>], all: &'a [SiteRun<'a>]) -> Result<SiteView<'a>> {
+    pub fn of(runs: &'a [SiteRun<'a>], targets: &'a BTreeSet<&'a String>) -> Result<SiteView<'a>> {
         let verified: Vec<_> = runs.iter().map(|run| run.verified).collect();
-        let cells = all.iter().flat_map(|run| &run.verified.plan.cells);
-        let targets = cells.map(|cell| &cell.target).collect();
-        let entries = entries(&verified)?;
-        Ok(SiteView { contests: contests(entries.clone()), entries, runs, targets })
+        let Record { histories, current: entries } = Record::of(&verified)?;
+        let current = entries.iter().flat_map(|entry| &entry.parts).map(|part| part.run).collect();
+        Ok(SiteView {
+            contests: contests(entries.clone()),
+            histories,
+            current,
+            entries,
+            runs,
+            targets,
+        })
     }
 
     /// A run of `versus` on its own gives its answer. Among other runs, it is ranked like them.
-    pub fn is_versus(&self) -> bool {
-        matches!(self.runs, [only] if only.verified.plan.versus.is_some())
+    pub fn versus(&self) -> Option<&'a SiteRun<'a>> {
+        let only = &self.runs[*self.current.first().filter(|_| self.current.len() == 1)?];
+        only.verified.plan.versus.is_some().then_some(only)
     }
 
     pub fn answer(&self) -> Option<Answer<'_>> {
-        self.is_versus().then(|| Answer::of(&self.runs[0].verified.plan, &self.entries))?
+        Answer::of(&self.versus()?.verified.plan, &self.entries)
+    }
+
+    /// Whether the question is what changed, since no two targets are ranked against each other.
+    pub fn is_history(&self) -> bool {
+        let targets =
+            self.entries.iter().filter(|entry| entry.total.is_some() && !entry.took_turns());
+        !self.histories.is_empty()
+            && distinct(targets.map(|entry| &entry.result().target)).len() < 2
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &[Contest<'a>]> {
