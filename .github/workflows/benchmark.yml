@@ -1,4 +1,4 @@
-# Each step that decides anything is one dbassay command; docs/cohorts.md runs them locally.
+# Each step that decides anything is one dbassay command. tests/workflows runs this file locally.
 name: Benchmark
 
 on:
@@ -37,8 +37,29 @@ defaults:
 
 env:
   PLAN: plans/${{ inputs.plan || 'published' }}.toml
+  SPLIT: ${{ inputs.split || 'target' }}
+  # Earlier cohorts on the site. A report takes 1,000 runs, and each job is one.
+  HISTORY: 20
 
 jobs:
+  # At once: after main's workflows have changed, this token may no longer tag an earlier commit.
+  tag:
+    if: ${{ !inputs.checks-only && github.ref == 'refs/heads/main' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    permissions:
+      contents: write
+    outputs:
+      name: ${{ steps.tag.outputs.name }}
+    steps:
+      - id: tag
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          name=cohort-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT
+          gh api "repos/$GITHUB_REPOSITORY/git/refs" -f "ref=refs/tags/$name" -f "sha=$GITHUB_SHA"
+          echo "name=$name" >>"$GITHUB_OUTPUT"
+
   checks:
     uses: ./.github/workflows/ci.yml
     permissions:
@@ -62,8 +83,6 @@ jobs:
       - uses: cachix/install-nix-action@v31
       - run: nix build .#bundle --print-build-logs && result/bin/dbassay bundle
       - id: plan
-        env:
-          SPLIT: ${{ inputs.split || 'target' }}
         run: |
           result/bin/dbassay plan "$PLAN" --split "$SPLIT"
           matrix=$(result/bin/dbassay plan "$PLAN" --split "$SPLIT" --json)
@@ -142,7 +161,7 @@ jobs:
         run: |
           mkdir -p results
           exec env -u KEY .github/as-root bundle/bin/dbassay --plan "$PLAN" --job "$JOB" \
-            --key /dev/stdin --output "results/$JOB" < <(printenv KEY)
+            --label "${GITHUB_SHA::10}" --key /dev/stdin --output "results/$JOB" < <(printenv KEY)
       - if: always()
         run: sudo chown -R "$(id -u)" results
       - if: always()
@@ -191,16 +210,62 @@ jobs:
           name: cohort
           path: cohort/
           overwrite: true
-      - run: bundle/bin/dbassay report cohort --output site
+      - name: Fetch the earlier cohorts of this plan
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          mkdir earlier
+          gh release list --repo "$GITHUB_REPOSITORY" --limit 200 --exclude-drafts --json name,tagName |
+            jq -r 'map(select(.name == "\(env.PLAN) by \(env.SPLIT)"))[:env.HISTORY | tonumber][].tagName' |
+            while read -r tag; do
+              mkdir "earlier/$tag"
+              gh release download "$tag" --repo "$GITHUB_REPOSITORY" --pattern cohort.tar.gz --output - |
+                tar -xz -C "earlier/$tag" --strip-components 1
+            done
+      - env:
+          KEY: ${{ secrets.DBASSAY_SIGNING_KEY }}
+        run: |
+          shopt -s nullglob
+          bundle/bin/dbassay report cohort earlier/* --key <(printenv KEY) --output site
+          bundle/bin/dbassay verify site
       - uses: actions/upload-artifact@v7
         with:
           name: site
           path: site/
           overwrite: true
 
+  # Artifacts expire, and an auditor needs both the evidence and the bundle that made it.
+  release:
+    needs: [tag, bundle, aggregate]
+    if: ${{ !cancelled() && needs.aggregate.result == 'success' && needs.tag.result == 'success' }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write
+    steps:
+      - uses: actions/download-artifact@v8
+        with:
+          name: cohort
+          path: cohort
+      - uses: actions/download-artifact@v8
+        with:
+          pattern: part-*
+          merge-multiple: true
+          path: parts
+      - env:
+          GH_TOKEN: ${{ github.token }}
+          SHA256: ${{ needs.bundle.outputs.sha256 }}
+          TAG: ${{ needs.tag.outputs.name }}
+        run: |
+          tar -czf cohort.tar.gz cohort
+          gh release create "$TAG" cohort.tar.gz parts/* --repo "$GITHUB_REPOSITORY" \
+            --verify-tag --latest=false --title "$PLAN by $SPLIT" \
+            --notes "The signed cohort of $PLAN, and its bundle for \`nix/join DIR $SHA256 bundle\`."
+
+  # Only what has been released, so that every published figure can be audited.
   publish:
-    needs: aggregate
-    if: ${{ !cancelled() && needs.aggregate.result == 'success' && github.ref == 'refs/heads/main' }}
+    needs: release
+    if: ${{ !cancelled() && needs.release.result == 'success' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
@@ -222,30 +287,3 @@ jobs:
         uses: actions/deploy-pages@v5
         with:
           artifact_name: pages-${{ github.run_attempt }}
-
-  # Artifacts expire, and an auditor needs both the evidence and the bundle that made it.
-  release:
-    needs: [bundle, aggregate]
-    if: ${{ !cancelled() && needs.aggregate.result == 'success' && github.ref == 'refs/heads/main' }}
-    runs-on: ubuntu-24.04
-    timeout-minutes: 30
-    permissions:
-      contents: write
-    steps:
-      - uses: actions/download-artifact@v8
-        with:
-          name: cohort
-          path: cohort
-      - uses: actions/download-artifact@v8
-        with:
-          pattern: part-*
-          merge-multiple: true
-          path: parts
-      - env:
-          GH_TOKEN: ${{ github.token }}
-          SHA256: ${{ needs.bundle.outputs.sha256 }}
-        run: |
-          tar -czf cohort.tar.gz cohort
-          gh release create "cohort-$GITHUB_RUN_ID-$GITHUB_RUN_ATTEMPT" cohort.tar.gz parts/* \
-            --repo "$GITHUB_REPOSITORY" --target "$GITHUB_SHA" --latest=false \
-            --notes "The signed cohort of $PLAN, and its bundle for \`nix/join DIR $SHA256 bundle\`."

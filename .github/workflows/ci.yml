@@ -1,6 +1,6 @@
 name: CI
 
-# On main, the benchmark workflow calls this one.
+# On main and for a tag, the other workflows call this one.
 on:
   pull_request:
   workflow_call:
@@ -20,16 +20,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: cachix/install-nix-action@v31
-      - run: nix develop --command cargo fmt --check
-      - run: nix develop --command cargo clippy --locked --all-targets --all-features -- -D warnings
-      - run: nix develop --command cargo test --locked
-      - name: Test with real servers, which needs root
-        run: |
-          nix develop --command bash <<'END'
-          sudo -E env "PATH=$PATH" cargo test --locked --features server-tests --test servers </dev/null
-          sudo -E env "PATH=$PATH" cargo test --locked --features server-tests --lib runtime::disk </dev/null
-          END
+      - name: Lint and test, with real servers, which need root
+        run: sudo --preserve-env env "PATH=$PATH" .ci/run lint unit servers
 
   nix:
     runs-on: ubuntu-24.04
@@ -39,7 +31,6 @@ jobs:
         with:
           persist-credentials: false
       - uses: cachix/install-nix-action@v31
-      - run: nix run --inputs-from . nixpkgs#actionlint
       - run: nix flake check --print-build-logs
       - name: Run a smoke cell from a bundle built with real nixpkgs
         run: |
