@@ -19,6 +19,7 @@ mod pairs;
 mod part;
 mod ratio;
 mod reproduction;
+mod sameness;
 mod steps;
 mod stopping;
 
@@ -39,4 +40,5 @@ pub use limit::Cause;
 pub use pairs::{CasePair, pairs};
 pub use part::RunPart;
 pub use ratio::Ratio;
-pub use reproduction::{ReproducedRatio, Reproduction, Sameness, check_finding, is_too_noisy};
+pub use reproduction::{ReproducedRatio, Reproduction, check_finding, is_too_noisy};
+pub use sameness::Sameness;

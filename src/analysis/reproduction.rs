@@ -8,9 +8,11 @@ use super::answer::Answer;
 use super::build::build_differences;
 use super::comparison::Comparison;
 use super::conditions::{noteworthy, unequal};
+use super::difference::shown;
 use super::entry::Entry;
 use super::pairs::CasePair;
 use super::ratio::Ratio;
+use super::sameness::{Sameness, sameness};
 use crate::evidence::Verified;
 use crate::judge::follows;
 use crate::model::*;
@@ -22,18 +24,6 @@ const TOLERANCE: f64 = 1.1;
 const AGREEMENT: f64 = 1.5;
 
 const NOISY: &str = "too noisy to tell";
-
-vocabulary! {
-    /// Of counts, or of digests.
-    Sameness {
-        Identical = "identical",
-        Different = "DIFFERENT",
-        /// They differ, as two honest runs of this work may.
-        NotFixed = "not fixed",
-        /// The case has none.
-        Absent = "none",
-    }
-}
 
 pub struct Reproduction {
     pub cases: Vec<ReproducedCase>,
@@ -70,8 +60,8 @@ type CellResults = (CellRecord, Vec<CaseResult>);
 /// Fails unless the verdict that `again` states is the one that the two runs give.
 pub fn check_finding(original: &Verified, again: &Verified) -> Result<()> {
     let cases = |plan: &Plan| {
-        let paths = plan.cells.iter().map(|cell| cell.cases.iter().map(|of| cell.case_path(of)));
-        Vec::from_iter(paths.flatten())
+        let each = plan.cells.iter().flat_map(|cell| cell.cases.iter().map(move |of| (cell, of)));
+        Vec::from_iter(each.map(|(cell, of)| shown(&(cell.case_path(of), &of.parameters))))
     };
     ensure!(
         cases(&original.plan) == cases(&again.plan),
@@ -267,42 +257,6 @@ fn is_vague(original: &Entry) -> bool {
         let steady = Spread { standard_deviation: Some(0.0), ..speed.clone() };
         Ratio::of(&steady, speed).interval().is_none_or(|[_, high]| high >= AGREEMENT)
     })
-}
-
-fn sameness(then: &Entry, now: &Entry) -> [Sameness; 2] {
-    let pairs = || then.repetitions().zip(now.repetitions());
-    let counts = |r: &Repetition| {
-        r.operations.iter().map(|(kind, o)| (kind.clone(), o.outcomes)).collect::<Vec<_>>()
-    };
-    let digests = |r: &Repetition| {
-        let all = r.initial_readback.iter().chain(r.final_readbacks());
-        all.map(|readback| readback.actual_digest.clone()).collect::<BTreeSet<_>>()
-    };
-    // Timing decides which arrivals an overloaded database takes, where a search ends, how far a
-    // timed case gets, what a fault hits, and which write to a hot key is the last.
-    let parameters = &then.result().parameters;
-    let by_timing = parameters.is_search()
-        || parameters.timed().is_some()
-        || then.faults().next().is_some()
-        || then.open.iter().chain(&now.open).any(|open| !open.sustained);
-    let overwrites = parameters.ycsb.iter().flatten().any(|(name, share)| {
-        ["updateproportion", "readmodifywriteproportion"].contains(&name.as_str()) && share != "0"
-    });
-    // And so which records a delete must pass over.
-    let is_contended = |mix: &Mix| mix.has(MixKind::Update) || mix.has(MixKind::Delete);
-    let overwrites = overwrites || parameters.mix.as_ref().is_some_and(is_contended);
-    let judge = |same, may_differ| match (same, may_differ) {
-        (true, _) => Sameness::Identical,
-        (false, true) => Sameness::NotFixed,
-        (false, false) => Sameness::Different,
-    };
-    let same_counts = then.result().records == now.result().records
-        && pairs().all(|(a, b)| counts(a) == counts(b));
-    let of_counts = judge(same_counts, by_timing);
-    if pairs().all(|(a, b)| digests(a).is_empty() && digests(b).is_empty()) {
-        return [of_counts, Sameness::Absent];
-    }
-    [of_counts, judge(pairs().all(|(a, b)| digests(a) == digests(b)), by_timing || overwrites)]
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::disk::{flush, flush_name, make_folders};
 use super::gather::gather;
 use super::names::{COHORT, SIGNER, is_cohort, signature_of};
-use super::verify::{Extent, Verifier};
+use super::verifier::{Extent, Verifier};
 use super::{Folder, Key, Signers, Verification, Verified, verify};
 use crate::model::Cohort;
 

@@ -13,6 +13,8 @@ mod names;
 mod provenance;
 mod signers;
 mod site;
+mod verification;
+mod verifier;
 mod verify;
 
 pub use boundary::{Boundary, ForeignText};
@@ -28,4 +30,5 @@ pub use names::{EVIDENCE, FINDING, SITE, now};
 pub use provenance::provenance;
 pub use signers::Signers;
 pub use site::{open, write as write_site};
-pub use verify::{Problems, Verification, Verified, verify};
+pub use verification::{Problems, Verification, Verified};
+pub use verify::verify;

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::limits::{MOST_RUNS, check_length};
 use super::names::{EVIDENCE, PROGRESS, SIGNER, SITE, is_site, signature_of};
-use super::verify::{Extent, Verifier};
+use super::verifier::{Extent, Verifier};
 use super::{Folder, Key, Signers, Verification, cohort};
 use crate::image::sha256;
 use crate::model::{FORMAT, Release, Site};

@@ -18,7 +18,7 @@ pub async fn add_repetitions(
     planned: Duration,
     result: &mut CaseResult,
 ) -> Result<()> {
-    let RunContext { setup, plan, .. } = deployed.run;
+    let RunContext { setup, plan, stop, .. } = deployed.run;
     let Some(rerun) = &setup.rerun else { return Ok(()) };
     let each = planned / result.parameters.repetitions;
     for number in result.parameters.repetitions + 1..=plan.most_repetitions(&result.parameters) {
@@ -31,7 +31,17 @@ pub async fn add_repetitions(
         }
         tracing::info!("too noisy for a verdict, so repetition {number} is added");
         let began = Instant::now();
-        case::measure(deployed, record, None, None, number..=number, result).await?;
+        let measured = case::measure(deployed, record, None, None, number..=number, result).await;
+        // The earlier repetitions outlast a signal, unless this one has already gone wrong.
+        let done = number as usize - 1;
+        if measured.is_err()
+            && stop.is_cancelled()
+            && !result.repetitions[done..].iter().any(judge::has_erred)
+        {
+            result.repetitions.truncate(done);
+            break;
+        }
+        measured?;
         rerun.budget.set(rerun.budget.get().saturating_sub(began.elapsed()));
     }
     Ok(())

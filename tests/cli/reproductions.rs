@@ -65,6 +65,15 @@ fn a_verdict_that_the_runs_do_not_give_is_found_out() {
     forged("other", "/original/manifest_sha256", json!("0"));
     sandbox.run("verify other").expect(1, "belongs to other runs");
 
+    sandbox.copy(&sandbox.path("again"), "seed");
+    forge(&sandbox.path("seed"), ".json", |json| {
+        for pointer in ["/parameters", "/cells/0/cases/0/parameters", "/cells/0/cases/1/parameters"]
+        {
+            json.pointer_mut(pointer).into_iter().for_each(|of| of["seed"] = json!(7));
+        }
+    });
+    sandbox.run("verify run seed").expect(1, "other cases than the original");
+
     // Without the cases that would not suit.
     sandbox.copy(&sandbox.path("again"), "part");
     for file in ["update.json", "update.json.sig"] {
