@@ -10,18 +10,22 @@ use super::difference::{Difference, shown};
 use super::entry::{Entry, apart, can_be_pooled, pooled};
 use super::part::RunPart;
 use super::ratio::Ratio;
-use super::steps::levels;
+use super::steps::{FEWEST, LEAST_NOISE, levels};
 use crate::evidence::Verified;
-use crate::model::{Parameters, Plan};
+use crate::model::{INVENTORY, Mode, Parameters, Plan};
 
 /// Fewer runs are rather there to be compared or pooled, unless each is the same job of a plan.
 const LEAST_RUNS: usize = 5;
+/// Runs that cannot be pooled take a row each, and beyond so many only the last does.
+const MOST_ROWS: usize = 12;
 
 /// What many runs show.
 pub struct Record<'a> {
     pub histories: Vec<History<'a>>,
     /// The results that no later run has outdated, pooled, in the order of the plans.
     pub current: Vec<Entry<'a>>,
+    /// How many the others are.
+    pub outdated: usize,
 }
 
 pub struct History<'a> {
@@ -31,6 +35,8 @@ pub struct History<'a> {
     /// The first moment of each level, and the geometric mean of its values.
     pub levels: Vec<(usize, f64)>,
     pub changes: Vec<Change>,
+    /// The last moment with a value, and that over its level, where it lies far from that.
+    pub stray: Option<(usize, f64)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -62,92 +68,98 @@ pub struct Change {
 impl<'a> Record<'a> {
     pub fn of(runs: &[&'a Verified]) -> Result<Record<'a>> {
         let all = apart(runs)?;
-        let mut order: Vec<usize> = (0..runs.len()).collect();
-        order.sort_by_key(|run| &runs[*run].plan.created_at);
-        // A reproduction is a later run of an earlier state.
-        order.retain(|run| runs[*run].finding.is_none());
-        let job = |run: usize| runs[run].plan.job.as_ref().map(|job| &job.name);
-        let newest_of_job: BTreeMap<_, _> = order.iter().map(|run| (job(*run), *run)).collect();
-
-        let mut places = BTreeMap::new();
-        let mut series: Vec<Vec<Moment>> = Vec::new();
-        for &run in &order {
-            for entry in &all[run] {
-                let place = *places.entry(series_of(&entry.parts[0])).or_insert(series.len());
-                series.resize_with(series.len().max(place + 1), Vec::new);
-                series[place].push(Moment::of(&runs[run].plan, entry, &all[run]));
-            }
-        }
-        let is_long = |moments: &[Moment]| {
-            moments.len()
-                >= if moments.iter().all(|of| of.plan.job.is_some()) { 2 } else { LEAST_RUNS }
-        };
-        let is_drawn = |moments: &[Moment]| {
-            is_long(moments) && moments.iter().filter(|of| of.value.is_some()).count() > 1
-        };
+        let mut series: Vec<Vec<Moment>> = series(runs, &all);
+        series.retain(|moments| {
+            let are_jobs = moments.iter().all(|of| of.plan.job.is_some());
+            moments.len() >= if are_jobs { 2 } else { LEAST_RUNS }
+        });
+        let is_drawn = |moments: &[Moment]| moments.iter().filter_map(|of| of.value).count() > 1;
         let drawn = series.iter().filter(|moments| is_drawn(moments)).count();
 
         let mut histories = Vec::new();
-        // By series: whether it is long, and the runs in it that are outdated.
-        let mut ends = Vec::new();
+        // By series, the runs that speak for it.
+        let mut latest = BTreeMap::new();
         for moments in series {
             let parts: Vec<RunPart> = moments.iter().map(|of| of.entry.parts[0]).collect();
-            let newest = parts[parts.len() - 1];
-            let is_long = is_long(&moments);
             let history = is_drawn(&moments).then(|| History::of(moments, drawn));
             let since = history.as_ref().and_then(|of| of.levels.last()).map_or(0, |last| last.0);
-            // Its job has run since, under a plan without it.
-            let is_dropped =
-                job(newest.run).is_some() && newest_of_job[&job(newest.run)] != newest.run;
-            let is_outdated = |(at, part): &(usize, &RunPart)| {
-                is_long && (is_dropped || *at < since || !speaks_for(part, &newest))
-            };
-            let outdated = parts.iter().enumerate().filter(is_outdated).map(|(_, part)| part.run);
-            ends.push((is_long, BTreeSet::from_iter(outdated)));
+            latest.insert(series_of(&parts[0]), speaking(&parts[since..]));
             histories.extend(history);
         }
-        let is_current = |part: &RunPart| {
-            places.get(&series_of(part)).is_none_or(|place| {
-                let (is_long, outdated) = &ends[*place];
-                !outdated.contains(&part.run) && !(*is_long && runs[part.run].finding.is_some())
-            })
+        let speaks = |part: &RunPart| {
+            latest.get(&series_of(part)).is_none_or(|runs: &BTreeSet<_>| runs.contains(&part.run))
         };
-        let parts = all.iter().flatten().map(|entry| entry.parts[0]).filter(is_current);
-        Ok(Record { histories, current: pooled(parts.collect())? })
+        let mut current = Vec::new();
+        for run in &all {
+            let parts = || run.iter().map(|entry| entry.parts[0]);
+            let own = Vec::from_iter(parts().filter(|part| !is_baseline(part) && speaks(part)));
+            // A baseline goes with those that are held against it.
+            let stays = |part: &RunPart| match is_baseline(part) {
+                true => own.iter().any(|other| is_same_case(part, other)),
+                false => speaks(part),
+            };
+            current.extend(parts().filter(stays));
+        }
+        let outdated = all.iter().map(Vec::len).sum::<usize>() - current.len();
+        Ok(Record { histories, current: pooled(current)?, outdated })
     }
 }
 
+/// Each with the oldest first.
+fn series<'a>(runs: &[&'a Verified], all: &[Vec<Entry<'a>>]) -> Vec<Vec<Moment<'a>>> {
+    // A reproduction is a later run of an earlier state.
+    let mut order = Vec::from_iter(runs.iter().zip(all).filter(|(run, _)| run.finding.is_none()));
+    order.sort_by_key(|(run, _)| &run.plan.created_at);
+    let mut places = BTreeMap::new();
+    let mut series: Vec<Vec<Moment>> = Vec::new();
+    for (run, entries) in order {
+        for entry in entries.iter().filter(|entry| !is_baseline(&entry.parts[0])) {
+            let place = *places.entry(series_of(&entry.parts[0])).or_insert(series.len());
+            series.resize_with(series.len().max(place + 1), Vec::new);
+            series[place].push(Moment::of(&run.plan, entry, entries));
+        }
+    }
+    series
+}
+
+fn is_baseline(part: &RunPart) -> bool {
+    part.turns.is_some_and(|turns| turns.baseline == part.result.target)
+}
+
+fn is_same_case(a: &RunPart, b: &RunPart) -> bool {
+    (&a.result.cell, &a.result.case) == (&b.result.cell, &b.result.case)
+}
+
 /// What a plan asks for, but for the server's build and the number of repetitions.
-fn series_of(RunPart { record, result, turns, .. }: &RunPart) -> String {
+fn series_of(RunPart { record, result, turns, revision, .. }: &RunPart) -> String {
     let work = Parameters { repetitions: 0, custom: false, ..result.parameters.clone() };
     let settings = record.tuning.as_ref().map(|of| &of.settings).filter(|all| !all.is_empty());
     let baseline = turns.map(|turns| turns.baseline);
-    let server = (&result.target, record.database(), record.runtime, settings);
+    // Only a revision says that two servers of the user's are one.
+    let alone = (record.runtime == Some(Mode::Url) && revision.is_none()).then_some(&result.run);
+    let server = (&result.target, record.database(), record.runtime, settings, alone);
     shown(&(server, baseline, &result.cell, &result.case, result.method_version, work))
 }
 
-/// Whether both measure one build with one runner, in a way that lets them be pooled.
-fn speaks_for(part: &RunPart, newest: &RunPart) -> bool {
+/// Of one level, the runs that measured what its last one did, and with the same runner.
+fn speaking(level: &[RunPart]) -> BTreeSet<usize> {
+    let last = &level[level.len() - 1];
     let build = |of: &RunPart| {
         let provenance = &of.result.provenance;
         shown(&(of.revision, &of.record.tuning, &provenance.binary_sha256, &provenance.source))
     };
-    let versions = part.server_version().zip(newest.server_version());
-    part.run == newest.run
-        || can_be_pooled(part)
-            && part.turns.is_none()
-            && build(part) == build(newest)
-            && versions.is_none_or(|(a, b)| a == b)
+    let is_alike = |part: &&RunPart| {
+        let versions = part.server_version().zip(last.server_version());
+        build(part) == build(last) && versions.is_none_or(|(a, b)| a == b)
+    };
+    let alike = BTreeSet::from_iter(level.iter().filter(is_alike).map(|part| part.run));
+    if can_be_pooled(last) || alike.len() <= MOST_ROWS { alike } else { [last.run].into() }
 }
 
 impl<'a> Moment<'a> {
     fn of(plan: &'a Plan, entry: &Entry<'a>, run: &[Entry<'a>]) -> Moment<'a> {
-        let own = entry.result();
-        let turns = entry.parts[0].turns;
         let baseline = run.iter().find(|other| {
-            let other = other.result();
-            turns.is_some_and(|turns| other.target == turns.baseline && other.target != own.target)
-                && (&other.cell, &other.case) == (&own.cell, &own.case)
+            is_baseline(&other.parts[0]) && is_same_case(&other.parts[0], &entry.parts[0])
         });
         let speed = entry.speed.as_ref().map(|speed| speed.mean);
         let value = match Figure::of(entry) {
@@ -196,7 +208,14 @@ impl<'a> History<'a> {
     fn of(moments: Vec<Moment<'a>>, series: usize) -> History<'a> {
         let (places, values): (Vec<usize>, Vec<f64>) =
             moments.iter().enumerate().filter_map(|(at, of)| Some((at, of.value?))).unzip();
-        let found = levels(&values, series);
+        // Searches try the same rates, so that a steady server goes to and fro between two.
+        let is_search = moments[0].entry.result().parameters.is_search();
+        let noise =
+            if is_search { INVENTORY.open.search_precision.ln() / 2.0 } else { LEAST_NOISE };
+        let found = levels(&values, series, noise);
+        let last = values.len() - 1;
+        let stray = found.levels.last().filter(|_| found.ends_apart);
+        let stray = stray.map(|(_, level)| (places[last], values[last] / level));
         let change = |(pair, ratio): (&[(usize, f64)], &Ratio)| {
             let [before, after] = [places[pair[1].0 - 1], places[pair[1].0]];
             Change {
@@ -213,8 +232,13 @@ impl<'a> History<'a> {
             figure: Figure::of(&moments[0].entry),
             levels: found.levels.iter().map(place).collect(),
             changes,
+            stray,
             moments,
         }
+    }
+
+    pub fn can_show_a_change(&self) -> bool {
+        self.moments.iter().filter_map(|moment| moment.value).count() >= FEWEST
     }
 
     /// What counts against its values, each with the number of runs that it concerns.

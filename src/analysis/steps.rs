@@ -7,29 +7,33 @@ use crate::judge::student_t;
 
 /// A level must hold for so many figures. Fewer are a run or two that went wrong.
 const LEAST_RUNS: usize = 3;
+/// With fewer figures, no step can be found.
+pub const FEWEST: usize = 2 * LEAST_RUNS;
 /// That any of the series that are searched together gets a step which it does not have.
 const FALSE_ALARM: f64 = 0.01;
 /// In standard deviations from the median of its neighbours.
 const OUTLIER: f64 = 4.0;
 /// Figures that are all but equal do not make their last digits a step.
-const LEAST_NOISE: f64 = 0.001;
+pub const LEAST_NOISE: f64 = 0.001;
 
 pub struct Levels {
     /// Where each begins, and its geometric mean.
     pub levels: Vec<(usize, f64)>,
     /// Each level after the first, over the one before.
     pub steps: Vec<Ratio>,
+    /// Whether the last figure is far from its level, as the first one of a new level would be.
+    pub ends_apart: bool,
 }
 
 /// `figures` are above zero, and one of `series` that share the chance of a false alarm.
 ///
 /// The series is first cut far too often, and then the weakest cut is taken out until all that are
 /// left are sure. Cutting only while that is sure would miss a loss that was later mended.
-pub fn levels(figures: &[f64], series: usize) -> Levels {
+pub fn levels(figures: &[f64], series: usize, least_noise: f64) -> Levels {
     let all: Vec<f64> = figures.iter().map(|figure| figure.ln()).collect();
-    let kept = without_outliers(&all);
+    let kept = without_outliers(&all, least_noise);
     let values: Vec<f64> = kept.iter().map(|at| all[*at]).collect();
-    let places = (values.len() + 1).saturating_sub(2 * LEAST_RUNS).max(1);
+    let places = (values.len() + 1).saturating_sub(FEWEST).max(1);
     let mut cuts = vec![0];
     cut_often(&values, 0..values.len(), &mut cuts);
     cuts.push(values.len());
@@ -40,7 +44,7 @@ pub fn levels(figures: &[f64], series: usize) -> Levels {
         let parts: Vec<&[f64]> = cuts.windows(2).map(|ends| &values[ends[0]..ends[1]]).collect();
         let degrees = values.len().saturating_sub(parts.len()).max(1);
         let squares: f64 = parts.iter().map(|part| squares(part)).sum();
-        let noise = (squares / degrees as f64).sqrt().max(LEAST_NOISE);
+        let noise = (squares / degrees as f64).sqrt().max(least_noise);
         let step = |pair: &[&[f64]]| {
             let error = noise * pair.iter().map(|part| 1.0 / part.len() as f64).sum::<f64>().sqrt();
             (mean(pair[1]) - mean(pair[0]), error)
@@ -65,21 +69,26 @@ pub fn levels(figures: &[f64], series: usize) -> Levels {
                     (if *cut == 0 { 0 } else { kept[*cut] }, mean(part).exp())
                 };
                 let levels = cuts.iter().zip(parts).map(level).collect();
-                return Levels { levels, steps: steps.into_iter().map(ratio).collect() };
+                let ends_apart = kept.last() != Some(&(all.len() - 1));
+                return Levels {
+                    levels,
+                    steps: steps.into_iter().map(ratio).collect(),
+                    ends_apart,
+                };
             }
         }
     }
 }
 
 /// The places of the values that are near their neighbours.
-fn without_outliers(values: &[f64]) -> Vec<usize> {
-    let width = 2 * LEAST_RUNS - 1;
+fn without_outliers(values: &[f64], least_noise: f64) -> Vec<usize> {
+    let width = FEWEST - 1;
     if values.len() <= width {
         return (0..values.len()).collect();
     }
     // For normal noise, half of the moves from one value to the next are below 0.954 deviations.
     let moves = values.windows(2).map(|pair| (pair[1] - pair[0]).abs());
-    let noise = (median(moves.collect()) / 0.954).max(LEAST_NOISE);
+    let noise = (median(moves.collect()) / 0.954).max(least_noise);
     let is_near = |at: &usize| {
         let start = at.saturating_sub(width / 2).min(values.len() - width);
         (values[*at] - median(values[start..][..width].to_vec())).abs() <= OUTLIER * noise
@@ -138,7 +147,7 @@ mod tests {
     }
 
     fn marks(figures: &[f64]) -> Vec<usize> {
-        levels(figures, 1).levels[1..].iter().map(|(start, _)| *start).collect()
+        levels(figures, 1, LEAST_NOISE).levels[1..].iter().map(|(start, _)| *start).collect()
     }
 
     /// How many steps of 15% are marked within two runs and alone, and how many intervals cover it.
@@ -149,7 +158,7 @@ mod tests {
             let size = [0.85, 1.15][seed as usize % 2];
             let figures = history(seed, 40, |run| if run < at { 1.0 } else { size });
             if matches!(marks(&figures)[..], [mark] if mark.abs_diff(at) <= 2) {
-                let [low, high] = levels(&figures, 1).steps[0].interval().unwrap();
+                let [low, high] = levels(&figures, 1, LEAST_NOISE).steps[0].interval().unwrap();
                 counts[0] += 1;
                 counts[1] += usize::from((low..high).contains(&size));
             }
@@ -190,6 +199,12 @@ mod tests {
     fn a_loss_that_was_mended_has_two_marks() {
         let figures = history(1, 100, |run| if (50..56).contains(&run) { 0.7 } else { 1.0 });
         assert_eq!(marks(&figures), [50, 56]);
+    }
+
+    #[test]
+    fn figures_on_a_grid_need_more_than_a_move_to_the_next_line() {
+        let rates = [1.0, 1.0, 1.0, 1.1, 1.0, 1.0, 1.1, 1.1, 1.1, 1.0, 1.0, 1.0];
+        assert_eq!([LEAST_NOISE, 0.05].map(|noise| levels(&rates, 1, noise).steps.len()), [2, 0]);
     }
 
     #[test]

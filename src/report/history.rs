@@ -76,7 +76,18 @@ pub fn changes(history: &History) -> Vec<String> {
             others.unwrap_or_default()
         )
     };
-    history.changes.iter().map(sentence).collect()
+    history.changes.iter().map(sentence).chain(stray(history).map(|said| said + ".")).collect()
+}
+
+fn stray(history: &History) -> Option<String> {
+    let (moment, ratio) = history.stray?;
+    Some(format!(
+        "{}: {} is {} at {}, the latest run, which is too soon to call a change",
+        name(history),
+        figure_name(history.figure),
+        percent(ratio),
+        moment_name(&history.moments[moment]),
+    ))
 }
 
 /// What counts against its values, and the runs that have none.
@@ -94,7 +105,13 @@ pub fn headline(histories: &[History]) -> String {
         |(of, change): &&(&History, &Change)| of.moments[change.moments[1]].plan.created_at.clone();
     let runs = histories.iter().map(|of| of.moments.len()).max().unwrap_or(0);
     match all.iter().max_by_key(time) {
-        None => format!("No change found in {}", counted(runs, "run")),
+        None if !histories.iter().any(History::can_show_a_change) => {
+            "There are too few runs with a figure to find a change".into()
+        }
+        None => histories
+            .iter()
+            .find_map(stray)
+            .unwrap_or(format!("No change found in {}", counted(runs, "run"))),
         Some((history, change)) if all.len() == 1 => clause(history, change),
         Some((history, change)) => {
             format!("{} changes. The latest is {}", all.len(), clause(history, change))

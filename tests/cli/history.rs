@@ -66,11 +66,48 @@ fn runs_are_pooled_only_since_the_last_step_and_within_a_revision() {
         sandbox.run(&format!("report {runs} --output {out}")).expect(0, said);
         sandbox.columns(&format!("{out}/results.csv"), "runs")
     };
-    assert_eq!(pooled("r0 r1 r2 r3 r4", "even", "No change found in 5 runs"), ["r0 r1 r2 r3 r4"]);
+    assert_eq!(pooled("r0 r1 r2 r3 r4", "even", "on its own"), ["r0 r1 r2 r3 r4"]);
+    assert!(sandbox.text("even/index.html").contains("too few runs"));
+    pooled(
+        "r0 r1 r2 r3 r4 r5",
+        "soon",
+        "throughput is −22% at rev-5, the latest run, which is too soon",
+    );
     assert_eq!(pooled("r0 r1 r2 r3 r4 r5 r6 r7 r8", "step", "at rev-5"), ["r5 r6 r7 r8"]);
+    fail(&sandbox, "r9", "a wrong answer");
+    let all = "r0 r1 r2 r3 r4 r5 r6 r7 r8 r9";
+    assert_eq!(pooled(all, "failed", "No winner"), ["r5 r6 r7 r8", "r9"]);
+    assert!(sandbox.text("failed/index.html").contains("outdated 5 results"));
     date(&sandbox, "r5", 5, "revision", "next");
     assert_eq!(pooled("r0 r1 r5", "few", "is fastest"), ["r0 r1", "r5"]);
     assert!(!sandbox.path("few/history.csv").exists());
+}
+
+#[test]
+fn servers_of_the_users_are_one_only_by_their_revisions() {
+    let sandbox = with_base(2);
+    let runs = series(&sandbox, &[1000.0; 6], "label");
+    for run in runs.split(' ') {
+        forge(&sandbox.path(run), ".json", |json| rename(json, &[("runtime", "url")]));
+    }
+    sandbox.run(&format!("report {runs} --output apart")).expect(0, "No winner");
+    assert_eq!(sandbox.columns("apart/results.csv", "runs").len(), 6);
+    (0..6).for_each(|run| date(&sandbox, &format!("r{run}"), run, "revision", &run.to_string()));
+    sandbox.run(&format!("report {runs} --output one")).expect(0, "No change found in 6 runs");
+}
+
+#[test]
+fn each_of_many_contenders_keeps_its_baseline() {
+    let sandbox = Sandbox::new();
+    for name in ["b", "c", "d", "e", "f"] {
+        let contenders = format!("'sqlite --name a' 'sqlite --name {name}'");
+        sandbox
+            .run(&format!("versus {contenders} --case update {TINY} --output {name}"))
+            .expect(0, "");
+    }
+    sandbox.run("report b c d e f --output site").expect(0, "");
+    let ratios = sandbox.columns("site/results.csv", "paired_ratio");
+    assert_eq!(ratios.iter().filter(|ratio| !ratio.is_empty()).count(), 5);
 }
 
 #[test]

@@ -43,6 +43,13 @@ pub fn disclosure(run: &SiteRun) -> Option<String> {
     joined([signed].into_iter().chain(again).chain(about(cohort)), " ")
 }
 
+pub fn outdated(view: &SiteView) -> Option<String> {
+    let results = counted(view.outdated, "result");
+    (view.outdated > 0).then(|| {
+        format!("Later runs have outdated {results}, which only their own runs' pages rank.")
+    })
+}
+
 pub fn commands(view: &SiteView) -> Vec<String> {
     let ranked = view.runs.iter().enumerate().filter(|(run, _)| view.current.contains(run));
     let reproduce = ranked.map(|(_, run)| format!("dbassay reproduce site/{}", arguments(run)));
@@ -106,7 +113,7 @@ pub fn overview(view: &SiteView) -> Markup {
         ("Runner's revision", each(|run| revision(&run.verified.plan.provenance))),
         ("Runner's SHA-256", each(|run| run.verified.plan.provenance.binary_sha256.clone())),
     ]);
-    html! { section.prose #evidence { (section(view, html! { (runs) (origins) })) } }
+    html! { section.prose #evidence { (section(view, html! { @if let Some(said) = outdated(view) { p { (said) } } (runs) (origins) })) } }
 }
 
 pub fn run(view: &SiteView, run: &SiteRun) -> Markup {

@@ -26,7 +26,7 @@ const METHOD: &str = "Each dot is a run, in the order of their starts, and each 
 /// With the charts of up to `most` cases, first those that changed.
 pub fn section(runs: &[SiteRun], histories: &[History], most: usize, is_headline: bool) -> Markup {
     let mut shown: Vec<&History> = histories.iter().collect();
-    shown.sort_by_key(|history| history.changes.is_empty());
+    shown.sort_by_key(|history| changes(history).is_empty());
     let sentences: Vec<String> = histories.iter().flat_map(changes).collect();
     html! {
         section.history #history {
@@ -46,7 +46,7 @@ pub fn section(runs: &[SiteRun], histories: &[History], most: usize, is_headline
 }
 
 fn chart(runs: &[SiteRun], history: &History) -> Markup {
-    let History { figure, moments, levels, changes } = history;
+    let History { figure, moments, levels, changes, .. } = history;
     let (x, y) = axes(history);
     let at = |moment: f64| x.place(moment, ACROSS);
     let half = (at(1.0) - at(0.0)) / 2.0;
@@ -64,7 +64,7 @@ fn chart(runs: &[SiteRun], history: &History) -> Markup {
                 }
                 @for (number, change) in changes.iter().enumerate() {
                     @let edge = edge(change.moments[1]);
-                    @let (anchor, dx) = if edge > ACROSS[1] - 130.0 { ("end", -4) } else { ("start", 4) };
+                    @let (anchor, dx) = if edge > ACROSS[1] - 150.0 { ("end", -4) } else { ("start", 4) };
                     g.mark {
                         line x1=(edge) x2=(edge) y1=(UP[0]) y2="2" {}
                         text x=(edge) y=(12 + 13 * (number % 2)) dx=(dx) text-anchor=(anchor) {
@@ -102,5 +102,5 @@ fn axes(History { figure, moments, .. }: &History) -> (Axis, Axis) {
 }
 
 fn short(name: String) -> String {
-    if name.chars().count() > 19 { format!("{name:.18}…") } else { name }
+    if name.chars().count() > 17 { format!("{name:.16}…") } else { name }
 }

@@ -26,7 +26,7 @@ pub fn markdown(view: &SiteView, repeats: &[&Repeat]) -> String {
 }
 
 fn changes(view: &SiteView) -> Vec<String> {
-    let changed = view.histories.iter().filter(|of| !of.changes.is_empty());
+    let changed = view.histories.iter().filter(|of| !history::changes(of).is_empty());
     let lines = changed.flat_map(|of| history::changes(of).into_iter().chain(history::caveats(of)));
     lines.map(|line| text(&line)).collect()
 }
@@ -59,6 +59,7 @@ fn ranking(view: &SiteView) -> String {
     let flags = conditions::flag_lines(contests);
     blocks.extend(list("## Flags", flags.iter().map(|(flag, line)| item(flag, line)).collect()));
     blocks.push("## Evidence".into());
+    blocks.extend(evidence::outdated(view));
     blocks.extend(view.sources().filter_map(evidence::disclosure).map(|line| text(&line)));
     for (number, run) in (1..).zip(view.runs) {
         let plan = &run.verified.plan;

@@ -127,6 +127,9 @@ pub fn check_pages(found: &mut Verification) {
             let pages: BTreeMap<_, _> = pages.collect();
             let places: BTreeSet<_> =
                 drawn.sources.iter().map(|(place, _)| Path::new(place)).collect();
+            if !drawn.sources.iter().map(|(place, _)| place).eq(&site.sources) {
+                problems.insert(SITE.into(), "has its evidence where the pages do not".into());
+            }
             let is_original = |name: &str| {
                 let mut folders = Path::new(name).ancestors();
                 folders.any(|folder| places.contains(folder))
@@ -162,7 +165,7 @@ fn body(view: &SiteView, contests: &[Contest], with_details: bool) -> Markup {
     html! {
         h1 { (headline(contests)) }
         @for line in capacity_lines(contests) { p.verdict { (line) } }
-        p.lede { (fairness(contests)) }
+        @if contests.iter().any(|contest| contest.rows.len() > 1) { p.lede { (fairness(contests)) } }
         @if cells.len() > 1 { (answer::contents(&cells)) }
         @for cell in cells {
             @if with_details {

@@ -16,6 +16,8 @@ pub struct SiteView<'a> {
     pub histories: Vec<History<'a>>,
     /// The places of the runs that have a result in `contests`.
     pub current: BTreeSet<usize>,
+    /// How many results are not in `contests`.
+    pub outdated: usize,
     /// In the order of the plans.
     entries: Vec<Entry<'a>>,
     /// Of the whole site, so that a target looks the same on every page.
@@ -25,12 +27,13 @@ pub struct SiteView<'a> {
 impl<'a> SiteView<'a> {
     pub fn of(runs: &'a [SiteRun<'a>], targets: &'a BTreeSet<&'a String>) -> Result<SiteView<'a>> {
         let verified: Vec<_> = runs.iter().map(|run| run.verified).collect();
-        let Record { histories, current: entries } = Record::of(&verified)?;
+        let Record { histories, current: entries, outdated } = Record::of(&verified)?;
         let current = entries.iter().flat_map(|entry| &entry.parts).map(|part| part.run).collect();
         Ok(SiteView {
             contests: contests(entries.clone()),
             histories,
             current,
+            outdated,
             entries,
             runs,
             targets,
@@ -48,10 +51,12 @@ impl<'a> SiteView<'a> {
     }
 
     /// Whether the question is what changed, since no two targets are ranked against each other.
+    /// A failure in the latest run is the greater news.
     pub fn is_history(&self) -> bool {
         let targets =
             self.entries.iter().filter(|entry| entry.total.is_some() && !entry.took_turns());
-        !self.histories.is_empty()
+        self.histories.iter().any(History::can_show_a_change)
+            && !self.entries.iter().any(|entry| entry.result().status.is_failure())
             && distinct(targets.map(|entry| &entry.result().target)).len() < 2
     }
 
