@@ -62,6 +62,9 @@ let
           "set -euo pipefail; shopt -s inherit_errexit nullglob; source $scriptPath"
         ];
         PATH = binPath (nativeBuildInputs ++ standard);
+        # As in nixpkgs, a build trusts only the certificates that it names.
+        SSL_CERT_FILE = "/no-cert-file.crt";
+        NIX_SSL_CERT_FILE = "/no-cert-file.crt";
         SOURCE_DATE_EPOCH = 315532800;
       }
     )

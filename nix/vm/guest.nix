@@ -47,8 +47,10 @@ pkgs.runCommand "dbassay-guest"
     rm -r root/{boot,lib/modules,usr/share,usr/bin/docker,usr/bin/ctr}
     install -m 755 ${./guest/init.sh} root/sbin/init
     install -m 755 ${./guest/job.sh} root/sbin/job
-    # mksquashfs takes every time from SOURCE_DATE_EPOCH.
-    mksquashfs root "$out/root.img" -quiet -no-progress -all-root -no-xattrs -comp lz4
+    # mksquashfs takes every time from SOURCE_DATE_EPOCH. Before 4.7.6, version 4.7 has races in its
+    # search for duplicates and holes.
+    mksquashfs root "$out/root.img" -quiet -no-progress -all-root -no-xattrs -comp lz4 \
+      -no-duplicates -no-sparse
 
     cd "$out"
     sha256sum kernel initrd root.img |
