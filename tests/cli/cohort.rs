@@ -333,7 +333,7 @@ fn the_repositorys_plans_put_the_session_first_and_name_each_jobs_images() {
         "session ingest doc query open vector graph queue stream series ycsb fault".split(' ');
     let all: Value = families.map(|family| format!("{family}/rf3")).collect();
     assert_eq!(cells(&jobs[1], "cell"), all);
-    assert_eq!(cells(&jobs[1], "profile"), json!([&["full"; 2][..], &["standard"; 10]].concat()));
+    assert_eq!(cells(&jobs[1], "profile"), json!(vec!["standard"; 12]));
     let by_cell = matrix(&sandbox, "plans/published.toml --split cell");
     assert_eq!(by_cell.len(), 24 + gates);
     assert!(by_cell[..24].iter().all(|job| job["cells"].as_array().unwrap().len() == targets));
