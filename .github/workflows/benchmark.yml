@@ -16,10 +16,10 @@ on:
         options: [published, full]
         default: published
       split:
-        description: A job for each database and node count, or for each cell
+        description: A job for each cell, or for each database and node count
         type: choice
-        options: [target, cell]
-        default: target
+        options: [cell, target]
+        default: cell
       runner:
         description: The label of the runners that measure
         type: string
@@ -37,7 +37,8 @@ defaults:
 
 env:
   PLAN: plans/${{ inputs.plan || 'published' }}.toml
-  SPLIT: ${{ inputs.split || 'target' }}
+  # Hosted runners differ, and one database's cells would take some of them too long.
+  SPLIT: ${{ inputs.split || 'cell' }}
   # Earlier cohorts on the site. A report takes 1,000 runs, and each job is one.
   HISTORY: 20
 
@@ -179,12 +180,14 @@ jobs:
 
   # Failed cases are published as such. Without a sound run of every job, aggregate refuses.
   aggregate:
-    needs: [bundle, measure]
+    needs: [tag, bundle, measure]
     if: ${{ !cancelled() && needs.measure.result != 'skipped' }}
     runs-on: ubuntu-24.04
     timeout-minutes: 30
     permissions:
       contents: read
+    outputs:
+      title: ${{ steps.earlier.outputs.title }}
     steps:
       - uses: actions/checkout@v6
         with:
@@ -210,13 +213,19 @@ jobs:
           name: cohort
           path: cohort/
           overwrite: true
-      - name: Fetch the earlier cohorts of this plan
+      # Not an earlier attempt's, which shares the runs that were not repeated.
+      - name: Fetch the earlier cohorts of the same work
+        id: earlier
         env:
           GH_TOKEN: ${{ github.token }}
+          TAG: ${{ needs.tag.outputs.name }}
         run: |
+          export TITLE
+          TITLE="$PLAN by $SPLIT, $(jq -r '"method \(.method_version), plan \(.plan_sha256[:12])"' cohort/cohort.json)"
+          echo "title=$TITLE" >>"$GITHUB_OUTPUT"
           mkdir earlier
           gh release list --repo "$GITHUB_REPOSITORY" --limit 200 --exclude-drafts --json name,tagName |
-            jq -r 'map(select(.name == "\(env.PLAN) by \(env.SPLIT)"))[:env.HISTORY | tonumber][].tagName' |
+            jq -r 'map(select(.name == env.TITLE and .tagName != env.TAG))[:env.HISTORY | tonumber][].tagName' |
             while read -r tag; do
               mkdir "earlier/$tag"
               gh release download "$tag" --repo "$GITHUB_REPOSITORY" --pattern cohort.tar.gz --output - |
@@ -256,10 +265,15 @@ jobs:
           GH_TOKEN: ${{ github.token }}
           SHA256: ${{ needs.bundle.outputs.sha256 }}
           TAG: ${{ needs.tag.outputs.name }}
+          TITLE: ${{ needs.aggregate.outputs.title }}
         run: |
           tar -czf cohort.tar.gz cohort
+          if gh release view "$TAG" --repo "$GITHUB_REPOSITORY" &>/dev/null; then
+            # Some jobs were run again, as the new cohort says.
+            exec gh release upload "$TAG" cohort.tar.gz --repo "$GITHUB_REPOSITORY" --clobber
+          fi
           gh release create "$TAG" cohort.tar.gz parts/* --repo "$GITHUB_REPOSITORY" \
-            --verify-tag --latest=false --title "$PLAN by $SPLIT" \
+            --verify-tag --latest=false --title "$TITLE" \
             --notes "The signed cohort of $PLAN, and its bundle for \`nix/join DIR $SHA256 bundle\`."
 
   # Only what has been released, so that every published figure can be audited.

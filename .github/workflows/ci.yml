@@ -20,6 +20,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+      - name: Take the Rust that the project is tested with, since a newer one has new lints
+        run: '[[ $(rustc --version) == "rustc 1.95."* ]] || rustup default 1.95'
       - name: Lint and test, with real servers, which need root
         run: sudo --preserve-env env "PATH=$PATH" .ci/run lint unit servers
 

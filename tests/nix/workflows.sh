@@ -2,7 +2,7 @@
 # The benchmark workflow, from its own file. Its first job is these very checks, and is left out.
 
 benchmark() {
-  "$root/tests/workflows/run.py" benchmark.yml ../github --without-checks --input plan=../tests/workflows/tiny
+  "$root/tests/workflows/run.py" benchmark.yml ../github --without-checks --input plan=../tests/workflows/tiny "$@"
 }
 
 test_the_benchmark_workflow_publishes_a_site_that_verifies_and_keeps_its_history() {
@@ -22,6 +22,11 @@ test_the_benchmark_workflow_publishes_a_site_that_verifies_and_keeps_its_history
   same "$(grep '"postgres"' ../github/pages/history.csv | cut -d , -f 7 | tr -d '"' | xargs)" \
     "$(git rev-parse HEAD~ HEAD | cut -c -10 | xargs)"
   same "$(sort ../github/tags/*)" "$(git rev-parse HEAD~ HEAD | sort)"
+
+  # Three jobs, and no history of theirs yet.
+  benchmark --input split=target
+  same "$(jq -c '[.sources, (.files | keys | map(select(startswith("run-"))) | length)]' ../github/pages/site.json)" \
+    '[["evidence/1-cohort"],3]'
 }
 
 test_a_workflow_publishes_nothing_after_a_step_that_fails() {

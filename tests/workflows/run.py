@@ -50,7 +50,7 @@ class Run:
     def job(self, workflow: Definition, name: str, context: Context) -> Definition:
         job = known(workflow["jobs"][name], JOB_KEYS)
         if not holds(job.get("if"), context):
-            return {"result": "skipped"}
+            return {"result": "skipped", "outputs": dict.fromkeys(job.get("outputs", {}), "")}
         if "uses" in job:
             is_well = name in self.skipped or self.workflow(job["uses"])
             return {"result": "success" if is_well else "failure"}
