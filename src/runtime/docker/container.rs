@@ -9,7 +9,7 @@ use bollard::query_parameters::{
 };
 use futures_util::TryStreamExt;
 
-use super::engine::Engine;
+use super::engine::{Engine, settled};
 use crate::runtime::log;
 
 pub struct Container<'a> {
@@ -40,7 +40,7 @@ impl Container<'_> {
 
     pub async fn state(&self) -> Result<ContainerState> {
         let options = None::<InspectContainerOptions>;
-        let inspect = self.engine.docker.inspect_container(&self.name, options);
+        let inspect = settled(|| self.engine.docker.inspect_container(&self.name, options.clone()));
         self.engine.ask(inspect).await?.state.context("Docker gave no state")
     }
 

@@ -274,7 +274,8 @@ impl Engine {
         let docker = &self.docker;
         let filters = || Some([("label".into(), vec![OWNER.into()])].into());
         let options = ListContainersOptions { all: true, filters: filters(), ..Default::default() };
-        let containers = docker.list_containers(Some(options)).await?.into_iter();
+        let containers =
+            settled(|| docker.list_containers(Some(options.clone()))).await?.into_iter();
         let names = containers.filter_map(|container| {
             let name = container.names?.pop()?.trim_start_matches('/').to_owned();
             chosen("container", &name, container.labels.as_ref()).then_some(name)
@@ -314,6 +315,21 @@ impl Engine {
         }
         Ok(removed)
     }
+}
+
+/// Podman tells of passing states, such as `stopping`, that Docker's API does not have.
+pub(super) async fn settled<T, F: Future<Output = Result<T, Error>>>(
+    ask: impl Fn() -> F,
+) -> Result<T, Error> {
+    for _ in 0..300 {
+        match ask().await {
+            Err(Error::JsonDataError { message, .. }) if message.contains("unknown variant") => {
+                tokio::time::sleep(Duration::from_millis(50)).await;
+            }
+            answer => return answer,
+        }
+    }
+    ask().await
 }
 
 /// The host's own address on a bridge.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::net::{IpAddr, Ipv4Addr};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use bollard::models::{
     ContainerCreateBody, EndpointIpamConfig, EndpointSettings, NetworkConnectRequest,
     NetworkDisconnectRequest, NetworkingConfig, PortBinding,
@@ -93,6 +93,7 @@ impl NetworkMode {
         match (self, slots[0].address.ip()) {
             (NetworkMode::Bridge | NetworkMode::Shared, IpAddr::V4(first)) => {
                 check_bridge(Ipv4Addr::from_bits(first.to_bits() - 1))
+                    .context("use --runtime process")
             }
             _ => Ok(()),
         }
