@@ -67,7 +67,14 @@ pub struct Change {
 
 impl<'a> Record<'a> {
     pub fn of(runs: &[&'a Verified]) -> Result<Record<'a>> {
-        let all = apart(runs)?;
+        let mut all = apart(runs)?;
+        // A reproduction judges its original's figures, and must not move them.
+        for (entries, run) in all.iter_mut().zip(runs) {
+            let original = run.finding.as_ref().map(|finding| &finding.original);
+            if original.is_some_and(|original| runs.iter().any(|other| other.is(original))) {
+                entries.clear();
+            }
+        }
         let mut series: Vec<Vec<Moment>> = series(runs, &all);
         series.retain(|moments| {
             let are_jobs = moments.iter().all(|of| of.plan.job.is_some());

@@ -206,7 +206,11 @@ pub fn sizes(entries: &[&Entry]) -> Option<String> {
     };
     let planned = |entry: &&Entry| match entry.result().parameters.rounds {
         true => entry.repetitions().count(),
-        false => entry.parts.iter().map(|p| p.result.parameters.repetitions as usize).sum(),
+        false => {
+            // A reproduction may have added some.
+            let each = entry.parts.iter().map(|part| part.result);
+            each.map(|of| of.repetitions.len().max(of.parameters.repetitions as usize)).sum()
+        }
     };
     let sizes = [
         shared("record", |of| of.records),

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::common::{Sandbox, TINY};
-use crate::forge::{forge, set};
+use crate::forge::{forge, format_1, set};
 
 fn with_both() -> Sandbox {
     let sandbox = Sandbox::new();
@@ -43,6 +43,8 @@ fn the_verdict_is_signed_with_the_originals_hash_and_derived_again() {
         );
     }
     assert!(sandbox.text("site/run-1.html").contains(&auditor));
+    let original = finding["original"]["run"].as_str().unwrap();
+    assert_eq!(sandbox.columns("site/results.csv", "runs"), [original; 2]);
     sandbox.run("verify site").expect(0, "derived again from both");
     sandbox.run("report again --output alone").expect(0, "");
     assert!(sandbox.text("alone/index.html").contains("this is its own word"));
@@ -104,4 +106,14 @@ fn only_a_reproduction_may_have_more_repetitions_than_planned() {
     }
     sandbox.run("verify run").expect(1, "has 2 repetitions of 1");
     sandbox.run("verify again").expect(0, "1 qualified");
+}
+
+#[test]
+fn an_earlier_site_and_its_verdict_still_verify() {
+    let sandbox = Sandbox::new();
+    sandbox.copy(&format_1().with_file_name("1-site"), "site");
+    let said = ": consistent. That verdict was derived again from both";
+    sandbox.run("verify site").expect(0, said).expect(0, "Another version of dbassay drew it");
+    sandbox.run("report site --output new").expect(0, "");
+    assert!(sandbox.text("new/run-2.html").contains("11 repetitions"));
 }
