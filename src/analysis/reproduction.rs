@@ -61,7 +61,12 @@ type CellResults = (CellRecord, Vec<CaseResult>);
 pub fn check_finding(original: &Verified, again: &Verified) -> Result<()> {
     let cases = |plan: &Plan| {
         let each = plan.cells.iter().flat_map(|cell| cell.cases.iter().map(move |of| (cell, of)));
-        Vec::from_iter(each.map(|(cell, of)| shown(&(cell.case_path(of), &of.parameters))))
+        Vec::from_iter(each.map(|(cell, of)| {
+            // The same records may have come from a file that was saved otherwise.
+            let records = of.parameters.data.as_ref().map(|data| &data.records_sha256);
+            let rest = Parameters { data: None, ..of.parameters.clone() };
+            shown(&(cell.case_path(of), records, rest))
+        }))
     };
     ensure!(
         cases(&original.plan) == cases(&again.plan),

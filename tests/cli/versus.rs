@@ -67,8 +67,10 @@ fn every_command_gives_the_answer_that_the_run_printed() {
     assert!(
         again.text.contains("identical in 4 of 4") && again.text.contains("against the baseline")
     );
+    sandbox.run("report out again --output both").expect(0, "Against sqlite, other is");
     // Among other runs, the rules of a ranking apply.
-    sandbox.run("report out again --output both").expect(0, "No winner");
+    sandbox.run("reproduce out --output third");
+    sandbox.run("report again third --output ranked").expect(0, "No winner");
     sandbox
         .run("export out --target other --case random-read")
         .expect(0, "[READ], Operations, 160");

@@ -7,7 +7,7 @@ from typing import Any
 
 Context = dict[str, Any]
 
-TOKEN = re.compile(r"'[^']*'|[\w.-]+|==|&&|\|\||\S")
+TOKEN = re.compile(r"'[^']*'|[\w.-]+|[=!]=|&&|\|\||\S")
 PLACE = re.compile(r"\$\{\{(.*?)\}\}")
 STATUS = re.compile(r"\b(always|cancelled|failure|success)\(")
 
@@ -36,6 +36,8 @@ class Parser:
 
     def equal(self) -> Any:
         value = self.single()
+        if self.take("!="):
+            return value != self.single()
         return value == self.single() if self.take("==") else value
 
     def single(self) -> Any:
