@@ -8,7 +8,7 @@ use super::fault::{self, Occasion};
 use super::repetition::{Work, repeat};
 use super::search;
 use crate::deploy::{Deployed, guarantee, probe};
-use crate::judge::check_lag;
+use crate::judge::{check_lag, has_erred};
 use crate::model::{CaseResult, CellRecord, Load, Repetition, Turn};
 
 /// Adds to `result` the repetitions with these numbers. An error leaves in it what was measured.
@@ -72,6 +72,16 @@ pub async fn measure(
             watched(deployed, record, result, all).await
         }
     }
+}
+
+/// After a signal, drops the repetitions from a place on, so that the earlier ones stand. Returns
+/// false, and drops none, if one has already gone wrong.
+pub fn take_back(result: &mut CaseResult, from: usize) -> bool {
+    let is_sound = !result.repetitions[from..].iter().any(has_erred);
+    if is_sound {
+        result.repetitions.truncate(from);
+    }
+    is_sound
 }
 
 /// Probes the machine on both sides of the work, and sees that the servers stayed as they were.

@@ -296,13 +296,7 @@ impl<'a> CellRun<'a> {
         if is_round {
             let spent = Some(self.run.clock.seconds());
             result.repetitions[before..].iter_mut().for_each(|round| round.spent_seconds = spent);
-            // The earlier rounds stand, unless this one has already gone wrong.
-            if is_cut_short
-                && before > 0
-                && !result.repetitions[before..].iter().any(judge::has_erred)
-            {
-                result.repetitions.truncate(before);
-            } else if is_cut_short {
+            if is_cut_short && (before == 0 || !case::take_back(result, before)) {
                 self.finish(case, Status::Cancelled, CANCELLED);
             }
         }
