@@ -357,3 +357,27 @@ pub(super) fn our_address_towards(address: Ipv4Addr) -> Option<IpAddr> {
 pub(super) fn new_group() -> String {
     format!("dbassay-{}", random_hex::<6>())
 }
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use bollard::models::ContainerStateStatusEnum as State;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_passing_state_is_waited_out_and_other_nonsense_is_not() {
+        let state_after = async |first: &str| {
+            let answer = Cell::new(first);
+            let ask = || async {
+                serde_json::from_str::<State>(answer.replace(r#""exited""#)).map_err(|error| {
+                    Error::JsonDataError { message: error.to_string(), column: error.column() }
+                })
+            };
+            settled(ask).await.ok()
+        };
+        assert_eq!(state_after(r#""configured""#).await, Some(State::EXITED));
+        assert_eq!(state_after("7").await, None);
+    }
+}
