@@ -8,6 +8,9 @@ use crate::model::{CellRecord, Flag, Host, Mode, Parameters, Profile, Summary, W
 const OTHER_DISK: f64 = 1.5;
 
 const SCRIPTS: &str = "scripts or properties";
+pub(super) const TUNING: &str = "tuning";
+pub(super) const ONE_SEARCH: &str = "one search";
+pub(super) const ONE_REPETITION: &str = "one repetition";
 
 /// Why a figure gets no verdict.
 #[derive(Clone, Debug, PartialEq)]
@@ -103,7 +106,7 @@ pub fn unequal(a: &CellRecord, b: &CellRecord) -> Vec<Difference> {
         Difference::of("runtime", a.runtime, b.runtime),
         Difference::of("write guarantee", write(a), write(b)),
         // Within a run, the one that is not tuned is the other's declared baseline.
-        Difference::of("tuning", tuning(a), tuning(b)).filter(|_| a.run != b.run),
+        Difference::of(TUNING, tuning(a), tuning(b)).filter(|_| a.run != b.run),
         Difference::of("hosts", hosts(a), hosts(b)),
         Difference::of("unconfirmed writes", unconfirmed(a), unconfirmed(b)),
         Difference::of("read consistency", read(a), read(b)),
@@ -204,7 +207,7 @@ pub fn open_loop_caveats(parameters: &Parameters, summary: &Summary) -> Vec<Cave
     let all = [
         (
             parameters.is_search() && !parameters.rounds,
-            "one search",
+            ONE_SEARCH,
             "another search may end in another bracket",
         ),
         (!open.sustained, "not sustained", "the answers fell behind the arrivals"),

@@ -204,11 +204,11 @@ impl<'a> Matrix<'a> {
     }
 
     fn baseline_of(&self, row: usize) -> Option<usize> {
-        let baseline = self.entries.get(row)?.parts[0].turns?.baseline;
-        let is_baseline = |a: usize| self.entries[a].result().target == baseline;
+        let run = self.entries.get(row)?.parts[0].run;
+        let is_baseline = |a: usize| self.entries[a].parts[0].is_baseline();
         let is_sound = |a: usize| self.entries[a].record().errors.is_empty();
         let is_paired = |a: usize| self.pair(row, a).is_paired && is_sound(a) && is_sound(row);
-        let is_of_run = |a: usize| self.entries[a].parts[0].run == self.entries[row].parts[0].run;
+        let is_of_run = |a: usize| self.entries[a].parts[0].run == run;
         (0..self.entries.len())
             .find(|&a| a != row && is_of_run(a) && is_baseline(a) && is_paired(a))
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 
-use super::conditions::{Caveat, caveats, differences, open_loop_caveats};
+use super::conditions::{Caveat, ONE_REPETITION, caveats, differences, open_loop_caveats};
 use super::difference::classes;
 use super::part::RunPart;
 use crate::evidence::Verified;
@@ -124,7 +124,7 @@ impl<'a> Entry<'a> {
         entry.caveats = open_loop_caveats(&entry.result().parameters, &summary);
         entry.caveats.extend(caveats(&entry.parts[0]));
         if entry.repetitions().count() < 2 && !entry.result().parameters.rounds {
-            let single = Caveat::new("one repetition", "it has no interval; pool several runs");
+            let single = Caveat::new(ONE_REPETITION, "it has no interval; pool several runs");
             entry.caveats.push(single);
         }
         let p99 = |r: &Repetition| Some(latency_of(r).ok()?.p99.max(1) as f64);

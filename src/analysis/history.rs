@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 
 use super::comparison::Comparison;
-use super::conditions::{noteworthy, unequal};
+use super::conditions::{ONE_REPETITION, ONE_SEARCH, TUNING, noteworthy, unequal};
 use super::difference::{Difference, shown};
 use super::entry::{Entry, apart, can_be_pooled, pooled};
 use super::part::RunPart;
@@ -99,9 +99,9 @@ impl<'a> Record<'a> {
         let mut current = Vec::new();
         for run in &all {
             let parts = || run.iter().map(|entry| entry.parts[0]);
-            let own = Vec::from_iter(parts().filter(|part| !is_baseline(part) && speaks(part)));
+            let own = Vec::from_iter(parts().filter(|part| !part.is_baseline() && speaks(part)));
             // A baseline goes with those that are held against it.
-            let stays = |part: &RunPart| match is_baseline(part) {
+            let stays = |part: &RunPart| match part.is_baseline() {
                 true => own.iter().any(|other| is_same_case(part, other)),
                 false => speaks(part),
             };
@@ -120,17 +120,13 @@ fn series<'a>(runs: &[&'a Verified], all: &[Vec<Entry<'a>>]) -> Vec<Vec<Moment<'
     let mut places = BTreeMap::new();
     let mut series: Vec<Vec<Moment>> = Vec::new();
     for (run, entries) in order {
-        for entry in entries.iter().filter(|entry| !is_baseline(&entry.parts[0])) {
+        for entry in entries.iter().filter(|entry| !entry.parts[0].is_baseline()) {
             let place = *places.entry(series_of(&entry.parts[0])).or_insert(series.len());
             series.resize_with(series.len().max(place + 1), Vec::new);
             series[place].push(Moment::of(&run.plan, entry, entries));
         }
     }
     series
-}
-
-fn is_baseline(part: &RunPart) -> bool {
-    part.turns.is_some_and(|turns| turns.baseline == part.result.target)
 }
 
 fn is_same_case(a: &RunPart, b: &RunPart) -> bool {
@@ -166,7 +162,7 @@ fn speaking(level: &[RunPart]) -> BTreeSet<usize> {
 impl<'a> Moment<'a> {
     fn of(plan: &'a Plan, entry: &Entry<'a>, run: &[Entry<'a>]) -> Moment<'a> {
         let baseline = run.iter().find(|other| {
-            is_baseline(&other.parts[0]) && is_same_case(&other.parts[0], &entry.parts[0])
+            other.parts[0].is_baseline() && is_same_case(&other.parts[0], &entry.parts[0])
         });
         let speed = entry.speed.as_ref().map(|speed| speed.mean);
         let value = match Figure::of(entry) {
@@ -190,7 +186,7 @@ impl<'a> Moment<'a> {
         };
         // Another build of the server is what a history is of.
         let own = between(&self.entry.parts[0], &later.entry.parts[0]);
-        let own = own.filter(|found| found.what != "tuning");
+        let own = own.filter(|found| found.what != TUNING);
         let [then, now] = [self, later].map(|of| {
             let baseline = of.baseline?;
             let changes = baseline.record.tuning.iter().flat_map(|tuning| tuning.changes());
@@ -255,8 +251,8 @@ impl<'a> History<'a> {
             *counts.entry(caveat.name.as_str()).or_default() += 1;
         }
         // The runs are its repetitions.
-        counts.remove("one repetition");
-        counts.remove("one search");
+        counts.remove(ONE_REPETITION);
+        counts.remove(ONE_SEARCH);
         counts
     }
 }

@@ -72,6 +72,10 @@ impl<'a> RunPart<'a> {
         (of.seed, of.records, of.operations, of.clients)
     }
 
+    pub(super) fn is_baseline(&self) -> bool {
+        self.turns.is_some_and(|turns| turns.baseline == self.result.target)
+    }
+
     pub(super) fn server_version(&self) -> Option<&'a String> {
         self.record.server.as_ref().map(|server| &server.version)
     }

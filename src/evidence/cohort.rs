@@ -33,9 +33,6 @@ pub fn open(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
             continue;
         }
         if let Some(found) = verifier.inner(name, verify(&root.join(name), signers)) {
-            verifier.found.files.extend(
-                found.files.into_iter().map(|(file, hash)| (format!("{name}/{file}"), hash)),
-            );
             runs.extend(found.runs);
         }
     }

@@ -33,10 +33,6 @@ pub fn open(root: &Path, signers: Option<&Signers>) -> Result<Verification> {
             verifier.problem(&name, format!("is extra: {SITE} does not list it"));
         } else if let Some(found) = verifier.inner(&name, cohort::open(&root.join(&name), signers))
         {
-            let files = found.files.iter();
-            verifier
-                .files
-                .extend(files.map(|(file, hash)| (format!("{name}/{file}"), hash.clone())));
             for run in &found.runs {
                 let progress = run.root.join(PROGRESS);
                 if let Some(name) = progress.strip_prefix(root).ok().filter(|_| progress.exists()) {
@@ -76,12 +72,12 @@ pub fn write(
     let fill = || {
         let mut files = BTreeMap::new();
         for (place, source) in sources {
-            for (name, hash) in &source.files {
+            for name in source.files.keys() {
                 let copy = root.join(place).join(name);
                 copy.parent().map_or(Ok(()), fs::create_dir_all)?;
                 fs::copy(source.root.join(name), copy)?;
-                files.insert(format!("{place}/{name}"), hash.clone());
             }
+            files.extend(source.files_under(place));
         }
         for (name, text) in pages {
             check_length(text.len() as u64).context(name.clone())?;

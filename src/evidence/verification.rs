@@ -60,6 +60,11 @@ impl Verification {
         }
     }
 
+    /// Its files, as a folder that holds it at `place` names them.
+    pub(super) fn files_under(&self, place: &str) -> impl Iterator<Item = (String, String)> {
+        self.files.iter().map(move |(name, hash)| (format!("{place}/{name}"), hash.clone()))
+    }
+
     pub fn all_runs(&self) -> impl Iterator<Item = &Verified> {
         self.parts().iter().flat_map(|part| &part.runs)
     }

@@ -59,10 +59,11 @@ impl Verifier {
         self.found
     }
 
-    /// Takes over what is wrong with a folder inside this one.
+    /// Takes over the files of a folder inside this one, and what is wrong with them.
     pub fn inner(&mut self, name: &str, found: Result<Verification>) -> Option<Verification> {
         let found = found.map_err(|error| self.problem(name, format!("{error:#}"))).ok()?;
         self.found.sound_cases += found.sound_cases;
+        self.files.extend(found.files_under(name));
         for (file, what) in &found.problems {
             self.problem(&format!("{name}/{file}"), what);
         }
