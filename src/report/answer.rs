@@ -11,19 +11,9 @@ use super::sentences::{
 use super::table::{Field, Table, count, microseconds, number, table, text};
 use super::words::{self, bytes, counted, joined, lines, mean_microseconds};
 use crate::analysis::{Answer, Bound, CasePair, Entry};
-use crate::model::{FROM_FILE, INVENTORY, Load, Mode, Parameters, one_line};
+use crate::model::{FROM_FILE, INVENTORY, Load, Mode, one_line};
 
 const UNSEEN: &str = "–";
-
-/// The inventory writes N for the records and M for the operations.
-fn with_sizes(about: &str, work: &Parameters) -> String {
-    let words = about.split(' ').map(|word| match word {
-        "N" => count(work.records),
-        "M" => count(work.operations),
-        word => word.into(),
-    });
-    Vec::from_iter(words).join(" ")
-}
 
 /// What was asked of each contender in a case, and how.
 pub fn workload(case: &[CasePair]) -> Option<String> {
@@ -46,7 +36,7 @@ pub fn workload(case: &[CasePair]) -> Option<String> {
     let usual = family.case_of(work).map(|case| {
         let starts = ["M times: ", "M times ", "M operations: ", "M operations ", "M ", "N "];
         let rest = starts.iter().find_map(|start| case.about.strip_prefix(start));
-        with_sizes(rest.unwrap_or(&case.about), work)
+        words::with_sizes(rest.unwrap_or(&case.about), result)
     });
     let what = joined(scripts.map(|script| &script.name), ", ")
         .or(joined(shares.chain(mix), ", "))
@@ -142,7 +132,7 @@ pub fn contenders(answer: &Answer) -> Table {
 pub fn setting(answer: &Answer) -> String {
     let cells = answer.pairs.chunk_by(|a, b| a.cell == b.cell).filter_map(|pairs| {
         let result = entries(pairs).next()?.result();
-        let about = with_sizes(&INVENTORY.family(result.cell.family).about, &result.parameters);
+        let about = words::with_sizes(&INVENTORY.family(result.cell.family).about, result);
         let about = findings::nearest(&result.parameters).unwrap_or(about);
         Some(format!("{about}, on {}.", counted(result.cell.nodes, "node")))
     });

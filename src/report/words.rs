@@ -7,8 +7,21 @@ pub use crate::analysis::distinct;
 use crate::analysis::{Bracket, Entry, Performance, Ratio};
 use crate::evidence::{Problems, Verification};
 use crate::model::{
-    CellRecord, EXACT_EFFORT, FlushOutcome, Latency, Parameters, Status, WriteGuarantee, one_line,
+    CaseResult, CellRecord, EXACT_EFFORT, FlushOutcome, INVENTORY, Latency, Parameters, Status,
+    WriteGuarantee, one_line,
 };
+
+/// The inventory writes N for the records, and M for the operations of one lane.
+pub fn with_sizes(about: &str, result: &CaseResult) -> String {
+    let work = &result.parameters;
+    let each = INVENTORY.family(result.cell.family).each();
+    let words = about.split(' ').map(|word| match word {
+        "N" => count(work.records),
+        "M" => count(work.lane.unwrap_or(work.operations) / each),
+        word => word.into(),
+    });
+    Vec::from_iter(words).join(" ")
+}
 
 /// With two significant digits at least.
 pub fn rate(per_second: f64) -> String {

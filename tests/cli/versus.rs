@@ -105,6 +105,7 @@ fn a_signal_leaves_the_rounds_so_far_signed_and_answered() {
         let verified = sandbox.run(&format!("verify {out}")).expect(0, "as fast as sqlite").stdout;
         assert!(!verified.contains("cancelled") && sandbox.data_is_gone(), "{verified}");
     }
+    sandbox.run("verify session").expect(0, "four lanes of 10 at once");
     // No step counts without the readback that ends its pass.
     let passes =
         |step| each(&sandbox, &format!("session/sqlite/session-rf1/{step}.json"), "turn").len();

@@ -150,11 +150,6 @@ pub fn about(contest: &Contest) -> Option<String> {
     if let Some(time) = first.parameters.timed() {
         return Some(format!("for {}", humantime::format_duration(time)));
     }
-    let words = family.cases.iter().find(|case| case.name == contest.case)?.about.split(' ');
-    let filled = words.map(|word| match word {
-        "M" => count(operations / family.each()),
-        "N" => count(records),
-        _ => word.into(),
-    });
-    Some(filled.collect::<Vec<_>>().join(" "))
+    let case = family.cases.iter().find(|case| case.name == contest.case)?;
+    Some(words::with_sizes(&case.about, first))
 }
