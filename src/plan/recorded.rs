@@ -126,9 +126,11 @@ pub fn foreign_code(plan: &Plan) -> Option<&'static str> {
         .iter()
         .filter_map(|cell| cell.tuning.as_ref())
         .any(|tuning| !tuning.settings.is_empty());
-    [(scripts, "SQL scripts"), (settings, "server settings")]
-        .into_iter()
-        .find_map(|(has, what)| has.then_some(what))
+    match (scripts, settings) {
+        (true, true) => Some("SQL scripts and server settings"),
+        (true, false) => Some("SQL scripts"),
+        (false, _) => settings.then_some("server settings"),
+    }
 }
 
 fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
