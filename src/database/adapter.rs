@@ -13,7 +13,7 @@ use async_trait::async_trait;
 
 use super::{Database, Endpoints, Info, Observation, Registry, Support};
 pub use crate::model::Storage;
-use crate::model::{BASELINE, Durability, Family};
+use crate::model::{BASELINE, Durability, Family, check_target_name};
 use crate::workload::doc;
 pub use crate::workload::doc::{DocumentClient, DocumentStore};
 pub use crate::workload::{Fields, Store};
@@ -58,9 +58,9 @@ impl Registry {
     /// If its name is taken, or is not one that `--target` can have.
     pub fn with<A: Adapter>(mut self, _adapter: A) -> Registry {
         let is_plain = A::NAME.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        let is_free = !["", "all"].contains(&A::NAME) && !A::NAME.ends_with(BASELINE);
+        let is_free = A::NAME != "all" && !A::NAME.ends_with(BASELINE) && !self.is_taken(A::NAME);
         assert!(
-            is_plain && is_free && !self.is_taken(A::NAME),
+            is_plain && is_free && check_target_name(A::NAME).is_ok(),
             "{:?} cannot name a target",
             A::NAME
         );

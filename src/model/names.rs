@@ -1,5 +1,24 @@
 //! Finding things by the name that a person typed, and showing text that others wrote.
 
+use anyhow::ensure;
+
+const LONGEST_NAME: usize = 60;
+
+/// A target's name is also that of its folder, beside the run's own files.
+pub fn check_target_name(name: &str) -> anyhow::Result<()> {
+    let lower = name.to_lowercase();
+    let is_taken = ["images", "scripts", "progress"].contains(&lower.as_str())
+        || [".json", ".sig", ".pub", ".next"].iter().any(|end| lower.ends_with(end));
+    ensure!(
+        name.len() <= LONGEST_NAME
+            && name.starts_with(char::is_alphanumeric)
+            && name.chars().all(|c| c.is_alphanumeric() || " @._=+-".contains(c)),
+        "a name begins with a letter or a digit, and has up to {LONGEST_NAME} of those, spaces and @._=+-"
+    );
+    ensure!(!is_taken, "a run has a file of its own with a name like {name}");
+    Ok(())
+}
+
 /// Finds `typed` among `items`, ignoring letter case and outer spaces, or offers the nearest name.
 pub fn lookup<'a, T>(
     what: &str,

@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use super::argument::{Argument, Parsed};
 use super::contender::Contender;
 use super::sources::Sources;
-use super::values::check_name;
+
 use crate::database::Registry;
-use crate::model::{INVENTORY, List, namesake_of};
+use crate::model::{INVENTORY, List, check_target_name, namesake_of};
 
 pub struct Lineup<'a> {
     pub contenders: Vec<Contender<'a>>,
@@ -137,9 +137,9 @@ fn names(all: &[Parsed], registry: &Registry) -> Result<Vec<String>> {
     let mut seen = BTreeSet::new();
     for ((number, of), wish) in (1..).zip(all).zip(&wished) {
         let is_alone = wished.iter().filter(|other| other.eq_ignore_ascii_case(wish)).count() == 1;
-        let is_usable = of.name.is_some() || is_alone && check_name(wish).is_ok();
+        let is_usable = of.name.is_some() || is_alone && check_target_name(wish).is_ok();
         let name = if is_usable { wish.clone() } else { format!("{}-{number}", of.contender.name) };
-        check_name(&name).context("--name")?;
+        check_target_name(&name).context("--name")?;
         ensure!(seen.insert(name.to_lowercase()), "two contenders are named {name}");
         let namesake = registry.named(namesake_of(&name)).ok().map(|found| found.name());
         ensure!(

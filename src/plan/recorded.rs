@@ -9,7 +9,7 @@ use super::cases::is_custom;
 use super::cells::{check_company, distinct, planned};
 use super::stock::stock_gap;
 use super::target_file::read_target;
-use super::values::{check_name, is_file_case};
+use super::values::is_file_case;
 use super::{custom, settings, user_work, vectors};
 use crate::database::Registry;
 use crate::model::*;
@@ -141,7 +141,7 @@ fn check_cell(cell: &PlannedCell, registry: &Registry) -> Result<PlannedCell> {
     if let Some(recorded) = &cell.tuning {
         settings::tuning(database, recorded.settings.clone())?;
     }
-    check_name(&cell.target)?;
+    check_target_name(&cell.target)?;
     let PlannedCell { gap, cases, .. } = planned(database, &cell.cell, cell.cases.clone())?;
     let unbuilt = stock_gap(registry, cell)?.filter(|_| cell.gap.is_some());
     Ok(PlannedCell { gap: gap.or(unbuilt), cases, runtime: None, ..cell.clone() })

@@ -9,12 +9,12 @@ use serde_json::json;
 use toml::Value;
 
 use super::keys::Keys;
-use super::values::{check_name, from_toml, read_text};
+use super::values::{from_toml, read_text};
 use crate::database::driver::{FAMILIES, NodeTemplate, Target, TargetServer, VERSION};
 use crate::database::{Database, Registry, Stock};
 use crate::evidence::read_small;
 use crate::image::{Lock, LockFile, Stamps, checked_packages, hash_tree, sha256};
-use crate::model::{BASELINE, Family, TargetFile, one_line};
+use crate::model::{BASELINE, Family, TargetFile, check_target_name, one_line};
 use crate::runtime::DriverCommand;
 use crate::workload::Feature;
 
@@ -78,7 +78,7 @@ impl File {
             "its `name` begins with a letter, and has up to 30 letters, digits and hyphens"
         );
         ensure!(name != "all" && !name.ends_with(BASELINE), "{name} cannot name a target");
-        check_name(&name)?;
+        check_target_name(&name)?;
         let server_keys = ["packages", "programs", "image", "command", "peer", "env", "files"];
         Ok(File {
             name,

@@ -10,8 +10,6 @@ use serde::de::DeserializeOwned;
 use crate::evidence::read_small;
 use crate::model::{CaseEntry, Family, FlushChoice, INVENTORY, Profile, lookup};
 
-const LONGEST_NAME: usize = 60;
-
 pub fn pair(text: &str) -> Result<(String, String), &'static str> {
     let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
     Ok((name.trim().into(), value.trim().into()))
@@ -22,21 +20,6 @@ pub fn number<T: std::str::FromStr>(text: &str) -> Result<T, &'static str> {
         .replace('_', "")
         .parse()
         .map_err(|_| "expected a whole number, such as 100000 or 100_000")
-}
-
-/// A target's name is also that of its folder, beside the run's own files.
-pub fn check_name(name: &str) -> anyhow::Result<()> {
-    let lower = name.to_lowercase();
-    let is_taken = ["images", "scripts", "progress"].contains(&lower.as_str())
-        || [".json", ".sig", ".pub", ".next"].iter().any(|end| lower.ends_with(end));
-    ensure!(
-        name.len() <= LONGEST_NAME
-            && name.starts_with(char::is_alphanumeric)
-            && name.chars().all(|c| c.is_alphanumeric() || " @._=+-".contains(c)),
-        "a name begins with a letter or a digit, and has up to {LONGEST_NAME} of those, spaces and @._=+-"
-    );
-    ensure!(!is_taken, "a run has a file of its own with a name like {name}");
-    Ok(())
 }
 
 pub fn flush_choice(text: &str) -> Result<FlushChoice, String> {
