@@ -57,15 +57,15 @@ impl Registry {
     ///
     /// If its name is taken, or is not one that `--target` can have.
     pub fn with<A: Adapter>(mut self, _adapter: A) -> Registry {
-        let is_plain = A::NAME.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
-        let is_free = A::NAME != "all" && !A::NAME.ends_with(BASELINE) && !self.is_taken(A::NAME);
-        assert!(
-            is_plain && is_free && check_target_name(A::NAME).is_ok(),
-            "{:?} cannot name a target",
-            A::NAME
-        );
+        assert!(self.can_add(A::NAME), "{:?} cannot name a target", A::NAME);
         self.databases.push(Box::new(Added::<A>(PhantomData)));
         self
+    }
+
+    fn can_add(&self, name: &str) -> bool {
+        let is_plain = name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'));
+        let is_free = name != "all" && !name.ends_with(BASELINE) && !self.is_taken(name);
+        is_plain && is_free && check_target_name(name).is_ok()
     }
 }
 
@@ -101,5 +101,19 @@ impl<A: Adapter> Database for Added<A> {
 
     fn check_url(&self, url: &str) -> Result<()> {
         A::open(Place::Url(url)).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_must_be_free_also_of_a_runs_own_files() {
+        let registry = Registry::builtin();
+        assert!(registry.can_add("shelf-2"));
+        for name in ["", "all", "sqlite", "Shelf", "-shelf", "shelf-baseline", "progress"] {
+            assert!(!registry.can_add(name), "{name}");
+        }
     }
 }
