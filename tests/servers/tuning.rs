@@ -47,6 +47,10 @@ fn settings_are_read_back_and_a_baseline_stays_stock_and_never_runs_beside_them(
     );
     sandbox.run("reproduce out").expect(2, "add --trust");
     sandbox.run("reproduce out --trust --dry-run").expect(0, "16384kB");
+    std::fs::write(sandbox.path("one.sql"), "SELECT 1;").unwrap();
+    let both = "--script one.sql --set jit=off --profile smoke --operations 20 --repetitions 1";
+    sandbox.run(&format!("{both} --output both")).expect(0, "");
+    sandbox.run("reproduce both").expect(2, "SQL scripts and server settings");
 
     let finished = sandbox.run(&format!("{ONE_CASE} {TINY} --set no.such=1 --output unknown"));
     sandbox.expect_failure(
