@@ -3,7 +3,7 @@
 use super::difference::grouped;
 use super::entry::Entry;
 use super::limit::Cause;
-use crate::model::{LimitKind, Status};
+use crate::model::LimitKind;
 
 /// Throughput has levelled off where more clients add less than this.
 pub const LEVEL: f64 = 0.1;
@@ -47,7 +47,7 @@ pub struct Point {
 pub fn capacities<'a>(entries: impl IntoIterator<Item = &'a Entry<'a>>) -> Vec<Capacity<'a>> {
     let entries = entries.into_iter().filter(|entry| {
         let result = entry.result();
-        let is_gap = matches!(result.status, Status::Unavailable | Status::NotImplemented);
+        let is_gap = result.status.is_gap();
         !is_gap && !result.parameters.is_step() && !result.cell.is_fault() && !result.cell.is_gate()
     });
     let identity = |entry: &&'a Entry<'a>| {
@@ -152,8 +152,7 @@ fn point(entry: &Entry) -> Point {
         load: work.offered_rate().unwrap_or(work.clients.into()),
         per_second: entry.total.as_ref().map(|total| total.per_second.mean),
         p99_us: slowest.map(|latency| latency.p99),
-        has_few_samples: slowest
-            .is_some_and(|latency| latency.few_samples.iter().any(|few| few == "p99")),
+        has_few_samples: slowest.is_some_and(|latency| latency.has_few_beyond(99)),
         is_unsustained: entry.open.as_ref().is_some_and(|open| !open.sustained),
     }
 }

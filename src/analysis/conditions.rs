@@ -203,7 +203,7 @@ pub fn caveats(RunPart { record, result, .. }: &RunPart) -> Vec<Caveat> {
 pub fn open_loop_caveats(parameters: &Parameters, summary: &Summary) -> Vec<Caveat> {
     let Some(open) = &summary.open else { return Vec::new() };
     let lags = open.lag_us.p99 > summary.all.latency_us.p99 / 4;
-    let few = summary.all.latency_us.few_samples.iter().any(|few| few == "p99");
+    let few = summary.all.latency_us.has_few_beyond(99);
     let all = [
         (
             parameters.is_search() && !parameters.rounds,

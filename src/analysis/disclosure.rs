@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::evidence::Verified;
-use crate::model::{CellRecord, Flag, FlushOutcome, Profile, WriteGuarantee};
+use crate::model::{CellRecord, Flag, Profile, WriteGuarantee};
 
 /// Cases are named by their target, cell and case.
 #[derive(Default, Serialize)]
@@ -37,7 +37,7 @@ impl Disclosure {
             }
             all.untested.extend(untested(record));
             for result in results.iter().filter(|result| !result.repetitions.is_empty()) {
-                let name = format!("{} {} {}", result.target, result.cell, result.case);
+                let name = result.name();
                 for flag in &result.flags {
                     all.flags.entry(*flag).or_default().insert(name.clone());
                 }
@@ -52,11 +52,10 @@ impl Disclosure {
 fn untested(record: &CellRecord) -> Vec<Untested> {
     let Some(guarantees) = &record.guarantees else { return Vec::new() };
     let control = record.flush_control.as_ref().and_then(|control| control.reason.lines().next());
-    let is_uncut = record.flush_outcome() == FlushOutcome::NotRun && record.promised_copies() > 0;
     let is_unfrozen = record.cell.is_replicated() && record.quorum_control.is_none();
     let reasons = [
         (guarantees.write == WriteGuarantee::Unknown).then(|| guarantees.basis.clone()),
-        is_uncut.then(|| {
+        record.has_untested_flush().then(|| {
             format!("no power cut{}", control.map_or(String::new(), |why| format!(": {why}")))
         }),
         is_unfrozen.then(|| "its followers were not frozen".into()),

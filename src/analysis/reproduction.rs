@@ -80,7 +80,7 @@ pub fn check_finding(original: &Verified, again: &Verified) -> Result<()> {
 /// Whether only noise prevents a verdict on the one case in `so_far`, and more of it could help.
 pub fn is_too_noisy(original: &Verified, plan: &Plan, so_far: &CellResults) -> bool {
     let originals = Entry::of_run(&original.plan, &original.cells);
-    let name = |entry: &Entry| name_of(entry.result());
+    let name = |entry: &Entry| entry.result().name();
     Entry::of_cell(so_far).iter().any(|now| {
         let then = originals.iter().find(|then| name(then) == name(now));
         let confidence = shared_confidence(&originals);
@@ -98,10 +98,6 @@ fn is_same_build(original: &Verified, plan: &Plan) -> bool {
 fn shared_confidence(originals: &[Entry]) -> f64 {
     let measured = originals.iter().filter(|entry| entry.total.is_some()).count();
     1.0 - 0.05 / measured.max(1) as f64
-}
-
-fn name_of(result: &CaseResult) -> String {
-    format!("{} {} {}", result.target, result.cell, result.case)
 }
 
 impl Reproduction {
@@ -252,7 +248,7 @@ impl ReproducedCase {
             _ if is_vague(then) => open("the original is too noisy, however often it is repeated"),
             _ => open(NOISY),
         };
-        ReproducedCase { name: name_of(b), work, ratio, added, verdict, reason }
+        ReproducedCase { name: b.name(), work, ratio, added, verdict, reason }
     }
 }
 

@@ -37,7 +37,7 @@ pub fn export(Arguments { dir, target, case }: Arguments) -> Exit {
     let mut text = String::new();
     for entry in &entries {
         let result = entry.result();
-        let name = one_line(&format!("{} {} {}", result.target, result.cell, result.case));
+        let name = one_line(&result.name());
         text.extend((entries.len() > 1).then(|| format!("# {name}\n")));
         text += &report::ycsb(entry);
     }

@@ -10,13 +10,10 @@ use super::deployed::Deployed;
 use super::deployment::{Needs, explain};
 use super::guarantee;
 use crate::database::Endpoints;
-use crate::judge::{check_flushes, check_replication};
+use crate::judge::{UNREPLICATED, check_flushes, check_replication};
 use crate::model::{CellRecord, INVENTORY, Member, QuorumControl, Role};
 use crate::runtime::{Runtime, node_name};
 use crate::workload::{Record, shape};
-
-const UNREPLICATED: &str =
-    "a write was acknowledged while both followers were frozen, so replication is asynchronous";
 
 pub async fn admit(deployed: &Deployed<'_>, needs: Needs, record: &mut CellRecord) -> Result<()> {
     deployed.ready(deployed.step_timeout()).await?;

@@ -116,7 +116,7 @@ fn check_identity(
         record.is_none_or(|record| record.provenance == stated.provenance),
         "has another image than its cell"
     );
-    let is_gap = matches!(stated.status, Status::Unavailable | Status::NotImplemented);
+    let is_gap = stated.status.is_gap();
     ensure!(
         cell.gap_of(case).map(|gap| gap.status) == is_gap.then_some(stated.status),
         "its `status` is {}, against the plan",

@@ -15,6 +15,9 @@ use super::session::check_step;
 use super::summary::summarise;
 use crate::model::{CaseResult, CellRecord, Flag, Mode, Status};
 
+pub const UNREPLICATED: &str =
+    "a write was acknowledged while both followers were frozen, so replication is asynchronous";
+
 /// Gives a measured case its summary, record counts and flags, or says why it does not qualify.
 /// `earlier` are the cases before it in its cell.
 pub fn qualify(record: &CellRecord, result: &mut CaseResult, earlier: &[CaseResult]) -> Result<()> {
@@ -108,10 +111,7 @@ pub fn check_replication(record: &CellRecord) -> Result<()> {
         return Ok(());
     };
     match &record.quorum_control {
-        Some(control) => ensure!(
-            !control.acknowledged_while_frozen,
-            "a write was acknowledged while both followers were frozen, so replication is asynchronous"
-        ),
+        Some(control) => ensure!(!control.acknowledged_while_frozen, UNREPLICATED),
         None => ensure!(is_excused(record, "quorum_control"), "its `quorum_control` is null"),
     }
     ensure!(

@@ -21,7 +21,7 @@ mod statistics;
 mod summary;
 
 pub use check::{check_case, check_cell, follows};
-pub use conclude::{check_replication, disqualify, qualify};
+pub use conclude::{UNREPLICATED, check_replication, disqualify, qualify};
 pub use figures::{derive_figures, is_sustained};
 pub use gate::withhold_timings;
 pub use guarantee::{flushes_each_write, guarantees, synchronous_standbys};

@@ -18,6 +18,11 @@ pub struct Cell {
 }
 
 impl Cell {
+    /// Within its target's folder.
+    pub fn folder(&self) -> String {
+        format!("{}-rf{}", self.family, self.nodes)
+    }
+
     pub const NODE_COUNTS: [usize; 2] = [1, 3];
 
     pub fn is_replicated(&self) -> bool {

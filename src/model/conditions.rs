@@ -220,6 +220,11 @@ impl CellRecord {
         self.flush_control.as_ref().map_or(FlushOutcome::NotRun, |control| control.outcome)
     }
 
+    /// Whether it promises a flush, and had no power cut.
+    pub fn has_untested_flush(&self) -> bool {
+        self.flush_outcome() == FlushOutcome::NotRun && self.promised_copies() > 0
+    }
+
     /// On how many nodes its guarantee has a write flushed.
     pub fn promised_copies(&self) -> usize {
         self.guarantees.as_ref().map_or(0, |guarantees| guarantees.write.copies())

@@ -167,7 +167,7 @@ impl PlannedCell {
     }
 
     pub fn folder(&self) -> String {
-        format!("{}/{}-rf{}", self.target, self.cell.family, self.cell.nodes)
+        format!("{}/{}", self.target, self.cell.folder())
     }
 
     /// Whether the two, run one after the other, use one start of the servers.

@@ -189,6 +189,12 @@ pub struct Latency {
     pub few_samples: Vec<String>,
 }
 
+impl Latency {
+    pub fn has_few_beyond(&self, percent: u8) -> bool {
+        self.few_samples.contains(&format!("p{percent}"))
+    }
+}
+
 /// The measured phase in equal steps, by when operations ended. The last step may be partial.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Timeline {

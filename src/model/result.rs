@@ -108,6 +108,10 @@ pub struct Spread {
 }
 
 impl CaseResult {
+    pub fn name(&self) -> String {
+        format!("{} {} {}", self.target, self.cell, self.case)
+    }
+
     /// Set where each round is a search of its own: each as if it were the whole case.
     pub fn searches(&self) -> Option<Vec<CaseResult>> {
         let blank =

@@ -188,6 +188,11 @@ vocabulary! {
 }
 
 impl Status {
+    /// Whether the case could not be run, through no failure.
+    pub fn is_gap(self) -> bool {
+        matches!(self, Status::Unavailable | Status::NotImplemented)
+    }
+
     /// Whether the case should have given figures and did not.
     pub fn is_failure(self) -> bool {
         matches!(self, Status::Failed | Status::Cancelled | Status::NotRun)

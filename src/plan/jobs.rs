@@ -118,9 +118,7 @@ impl PlanFile {
                 (target, cell.cell.nodes)
             });
         }
-        let mut names: Vec<String> = entries.iter().map(|entry| entry.job(split)).collect();
-        let mut seen = BTreeSet::new();
-        names.retain(|name| seen.insert(name.clone()));
+        let names = distinct(entries.iter().map(|entry| entry.job(split)).collect(), String::clone);
         let planned = |name: &String| {
             let own = entries.iter().filter(|entry| entry.job(split) == *name);
             let images: BTreeSet<_> = own.clone().filter_map(|entry| entry.image).collect();

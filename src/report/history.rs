@@ -15,8 +15,7 @@ pub fn moment_name(Moment { plan, .. }: &Moment) -> String {
 }
 
 pub fn name(history: &History) -> String {
-    let result = history.moments[0].entry.result();
-    format!("{} {} {}", result.target, result.cell, result.case)
+    history.moments[0].entry.result().name()
 }
 
 pub fn figure_name(figure: Figure) -> String {

@@ -257,7 +257,7 @@ pub fn caveats(answer: &Answer) -> Vec<String> {
     }
     let mut tails =
         answer.cases().flat_map(entries).filter_map(|entry| entry.total.as_ref()?.latency.as_ref());
-    if tails.any(|latency| latency.few_samples.iter().any(|few| few == "p99")) {
+    if tails.any(|latency| latency.has_few_beyond(99)) {
         all.push(
             "a p99 with a * has fewer than ten samples beyond it; raise --duration or --operations"
                 .into(),

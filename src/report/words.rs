@@ -59,7 +59,7 @@ pub fn percentile(latency: &Latency, percent: u8) -> String {
         95 => latency.p95,
         _ => latency.p99,
     };
-    microseconds(us) + if latency.few_samples.contains(&format!("p{percent}")) { "*" } else { "" }
+    microseconds(us) + if latency.has_few_beyond(percent) { "*" } else { "" }
 }
 
 pub fn mean_microseconds(us: f64) -> String {
@@ -189,8 +189,7 @@ pub fn writes(record: &CellRecord) -> Option<String> {
 
 /// Why a promised flush was not tested.
 pub fn untested(record: &CellRecord) -> Option<&str> {
-    let is_open = record.flush_outcome() == FlushOutcome::NotRun && record.promised_copies() > 0;
-    record.flush_control.as_ref().filter(|_| is_open)?.reason.lines().next()
+    record.flush_control.as_ref().filter(|_| record.has_untested_flush())?.reason.lines().next()
 }
 
 pub fn effort(entry: &Entry) -> Option<String> {

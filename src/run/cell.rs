@@ -272,7 +272,7 @@ impl<'a> CellRun<'a> {
         case: usize,
     ) -> Result<()> {
         if self.is_news(turn) {
-            tracing::info!("{} {} {}", self.cell.target, self.cell.cell, self.results[case].case);
+            tracing::info!("{}", self.results[case].name());
         }
         let result = &mut self.results[case];
         date(&mut result.started_at);

@@ -1,5 +1,5 @@
 //! One loop over starts of the servers, cells, cases and repetitions, and one `match` on the load.
-//! It names no family and no database.
+//! It names no database.
 
 mod case;
 mod cell;

@@ -78,7 +78,7 @@ impl<'a> SiteView<'a> {
     }
 
     pub fn original(&self, RunPart { run, result, .. }: &RunPart) -> String {
-        let cell = format!("{}-rf{}", result.cell.family, result.cell.nodes);
+        let cell = result.cell.folder();
         link(&format!("{}/{}/{cell}/{}.json", self.runs[*run].folder, result.target, result.case))
     }
 }
