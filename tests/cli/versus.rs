@@ -101,11 +101,12 @@ fn a_signal_leaves_the_rounds_so_far_signed_and_answered() {
         let running = sandbox.start(&format!("{TWO} {work} --repetitions 100 --output {out}"));
         let running = running.until("phase=measure repetition=3");
         running.signal(Signal::INT);
-        running.finish().expect(130, "as fast as sqlite").expect(130, "rounds of whole turns");
+        let finished = running.finish().expect(130, "as fast as sqlite");
+        let said = finished.expect(130, "rounds of whole turns").stdout;
+        assert_eq!(said.contains("four lanes of 10 at once"), out == "session", "{said}");
         let verified = sandbox.run(&format!("verify {out}")).expect(0, "as fast as sqlite").stdout;
         assert!(!verified.contains("cancelled") && sandbox.data_is_gone(), "{verified}");
     }
-    sandbox.run("verify session").expect(0, "four lanes of 10 at once");
     // No step counts without the readback that ends its pass.
     let passes =
         |step| each(&sandbox, &format!("session/sqlite/session-rf1/{step}.json"), "turn").len();
