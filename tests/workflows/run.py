@@ -34,12 +34,16 @@ class Run:
     variables: dict[str, str]
     skipped: list[str]
 
-    def workflow(self, file: str) -> bool:
+    def workflow(self, file: str, done: dict[str, Definition], again: str | None = None) -> bool:
+        """Runs the jobs that `done` lacks, the job `again`, and those that need one of them."""
         workflow = yaml.safe_load(git(self.repository, "show", f"HEAD:{file}"))
         jobs = workflow["jobs"]
         needs = {name: listed(job.get("needs", [])) for name, job in jobs.items()}
-        done: dict[str, Definition] = {}
+        repeated = {again}
         for name in TopologicalSorter(needs).static_order():
+            if name in done and repeated.isdisjoint([name, *needs[name]]):
+                continue
+            repeated.add(name)
             earlier = {other: done[other] for other in needs[name]}
             is_well = all(other["result"] == "success" for other in earlier.values())
             context = self.context | {"needs": earlier, "is_well": is_well}
@@ -52,7 +56,7 @@ class Run:
         if not holds(job.get("if"), context):
             return {"result": "skipped", "outputs": dict.fromkeys(job.get("outputs", {}), "")}
         if "uses" in job:
-            is_well = name in self.skipped or self.workflow(job["uses"])
+            is_well = name in self.skipped or self.workflow(job["uses"], {})
             return {"result": "success" if is_well else "failure"}
         outcome: Definition = {"result": "success"}
         for matrix in rows(fill(job.get("strategy", {}).get("matrix"), context)):
@@ -138,6 +142,7 @@ def main() -> None:
     parser.add_argument("--ref", default="refs/heads/main")
     parser.add_argument("--input", type=pair, action="append", default=[], metavar="NAME=VALUE")
     parser.add_argument("--without-checks", action="store_true", help="take ci.yml as passed")
+    parser.add_argument("--rerun", metavar="JOB", help="then make a second attempt from this job")
     given = parser.parse_args()
 
     repository = Path(git(Path(), "rev-parse", "--show-toplevel"))
@@ -160,7 +165,7 @@ def main() -> None:
         "LOCAL_GITHUB": str(github),
         "LOCAL_PATH": os.environ["PATH"],
     }
-    context = {
+    context: Context = {
         "github": {"ref": given.ref, "run_attempt": "1"},
         "inputs": dict(given.input),
         "secrets": {"DBASSAY_SIGNING_KEY": key.read_text()},
@@ -170,7 +175,13 @@ def main() -> None:
     try:
         skipped = ["checks"] if given.without_checks else []
         run = Run(repository, github, scratch, context, variables, skipped)
-        sys.exit(not run.workflow(f".github/workflows/{given.workflow}"))
+        file = f".github/workflows/{given.workflow}"
+        done: dict[str, Definition] = {}
+        is_well = run.workflow(file, done)
+        if given.rerun:
+            variables["GITHUB_RUN_ATTEMPT"] = context["github"]["run_attempt"] = "2"
+            is_well = run.workflow(file, done, given.rerun)
+        sys.exit(not is_well)
     finally:
         shutil.rmtree(scratch)
 
