@@ -8,7 +8,6 @@ use anyhow::{Context, Result, ensure};
 use super::argument::{Argument, Parsed};
 use super::contender::Contender;
 use super::sources::Sources;
-
 use crate::database::Registry;
 use crate::model::{INVENTORY, List, check_target_name, namesake_of};
 
