@@ -27,7 +27,7 @@ test_the_benchmark_workflow_publishes_a_site_that_verifies_and_keeps_its_history
   benchmark --input split=target --rerun measure
   local newest
   newest=$(dirname "$(grep -l 'by target' ../github/releases/*/.title)")
-  same "$(tar -xOf "$newest/cohort.tar.gz" cohort/cohort.json | jq -c '[.jobs[].attempt]')" '[2,2,2]'
+  same "$(tar -xOf "$newest/cohort.tar.gz" cohort/cohort.json | jq -c '[.jobs[].attempt]')" '["2","2","2"]'
   same "$(jq -c '[.sources, (.files | keys | map(select(startswith("run-"))) | length)]' ../github/pages/site.json)" \
     '[["evidence/1-cohort"],3]'
 }
